@@ -1,0 +1,9 @@
+"""The Pulumi program: one fleet, from this stack's config."""
+
+import pulumi
+
+from components import Fleet, plan_from_stack
+
+plan = plan_from_stack()
+for name, value in Fleet(plan.name, plan).outputs.items():
+    pulumi.export(name, value)

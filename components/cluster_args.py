@@ -1,0 +1,116 @@
+"""The arguments of a GKE cluster."""
+
+from typing import Any
+
+import pulumi
+
+from gpufleet import labels
+from gpufleet.plan import Cluster, Plan, Worker
+from gpufleet.plan.model import Maintenance
+
+from .network import Subnet
+from .node_pool import CLOUD_PLATFORM_SCOPE, SHIELDED
+
+
+def cluster_args(
+    plan: Plan, cluster: Cluster, subnet: Subnet, node_account: pulumi.Input[str]
+) -> dict[str, Any]:
+    google = plan.google
+    args: dict[str, Any] = {
+        "project": google.project,
+        "name": cluster.gke_name,
+        "location": cluster.region,
+        "deletion_protection": google.deletion_protection,
+        "network": subnet.network,
+        "subnetwork": subnet.id,
+        "networking_mode": "VPC_NATIVE",
+        "datapath_provider": "ADVANCED_DATAPATH",
+        "ip_allocation_policy": {"cluster_secondary_range_name": subnet.pod_range},
+        "release_channel": {"channel": google.release_channel},
+        "maintenance_policy": _maintenance(google.maintenance),
+        "cost_management_config": {"enabled": True},
+        "resource_labels": {**google.labels, labels.CLUSTER: cluster.name},
+        "workload_identity_config": {"workload_pool": google.workload_pool},
+        **_access(plan, cluster),
+        **(_autopilot(node_account) if cluster.autopilot else _standard(cluster, node_account)),
+    }
+    if google.security_group:
+        args["authenticator_groups_config"] = {"security_group": google.security_group}
+    return args
+
+
+def _access(plan: Plan, cluster: Cluster) -> dict[str, Any]:
+    """People and CI use the DNS endpoint, under IAM. Only the manager may use the address."""
+    manager = plan.manager.ranges
+    callers = {"manager-nodes": manager.nodes, "manager-pods": manager.pods}
+    authorized: dict[str, Any] = {
+        "gcp_public_cidrs_access_enabled": False,
+        "private_endpoint_enforcement_enabled": True,
+    }
+    if isinstance(cluster, Worker):
+        authorized["cidr_blocks"] = [
+            {"display_name": name, "cidr_block": block} for name, block in callers.items()
+        ]
+    return {
+        "control_plane_endpoints_config": {
+            "dns_endpoint_config": {"allow_external_traffic": True},
+            "ip_endpoints_config": {"enabled": True},
+        },
+        "private_cluster_config": {
+            "enable_private_nodes": True,
+            "enable_private_endpoint": True,
+            "master_global_access_config": {"enabled": isinstance(cluster, Worker)},
+        },
+        "master_authorized_networks_config": authorized,
+    }
+
+
+def _autopilot(node_account: pulumi.Input[str]) -> dict[str, Any]:
+    # No node_config: GKE ignores it, and the provider then replaces the cluster on every run.
+    defaults = {"service_account": node_account, "oauth_scopes": [CLOUD_PLATFORM_SCOPE]}
+    return {
+        "enable_autopilot": True,
+        "cluster_autoscaling": {"auto_provisioning_defaults": defaults},
+    }
+
+
+def _standard(cluster: Cluster, node_account: pulumi.Input[str]) -> dict[str, Any]:
+    return {
+        "remove_default_node_pool": True,
+        "initial_node_count": 1,
+        # Only for the default pool's few minutes, whose stock disks would take 300 GB of SSD quota.
+        "node_config": {
+            "machine_type": "e2-medium",
+            "disk_type": "pd-standard",
+            "disk_size_gb": 30,
+            "service_account": node_account,
+            "oauth_scopes": [CLOUD_PLATFORM_SCOPE],
+            "shielded_instance_config": SHIELDED,
+        },
+        "enable_shielded_nodes": True,
+        # GPUDirect needs it, and it can only be set now.
+        "enable_multi_networking": isinstance(cluster, Worker),
+        # Gives idle nodes back sooner: they are costly, and count against a DWS pool's ceiling.
+        "cluster_autoscaling": {"enabled": False, "autoscaling_profile": "OPTIMIZE_UTILIZATION"},
+    }
+
+
+def _maintenance(maintenance: Maintenance) -> dict[str, Any]:
+    policy: dict[str, Any] = {
+        "recurring_window": {
+            "start_time": maintenance.start,
+            "end_time": maintenance.end,
+            "recurrence": maintenance.recurrence,
+        }
+    }
+    if maintenance.exclusions:
+        policy["maintenance_exclusions"] = [
+            {
+                "exclusion_name": exclusion.name,
+                "start_time": exclusion.start,
+                "end_time": exclusion.end,
+                "exclusion_options": {"scope": exclusion.scope},
+            }
+            for exclusion in maintenance.exclusions
+        ]
+    return policy

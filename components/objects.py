@@ -1,0 +1,50 @@
+"""Registers Kubernetes objects that were built as data."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from importlib.metadata import version
+from typing import Any
+
+import pulumi
+
+from gpufleet.objects.base import Key, Manifest, key_of, references
+
+from .handle import ClusterHandle
+
+_PROVIDER_VERSION = version("pulumi-kubernetes")
+
+
+class KubernetesObject(pulumi.CustomResource):
+    """Any kind. The SDK's CustomResource takes only `spec`, which several kinds lack."""
+
+    data: pulumi.Output[Mapping[str, str]]
+
+    def __init__(self, name: str, obj: Manifest, opts: pulumi.ResourceOptions) -> None:
+        api_version = "core/v1" if obj["apiVersion"] == "v1" else obj["apiVersion"]
+        props: dict[str, Any] = dict(obj)
+        own = pulumi.ResourceOptions(version=_PROVIDER_VERSION)
+        if obj["kind"] == "Secret":
+            props["data"] = pulumi.Output.secret(obj["data"]) if "data" in obj else None
+            own.additional_secret_outputs = ["data"]
+        token = f"kubernetes:{api_version}:{obj['kind']}"
+        super().__init__(token, name, props, pulumi.ResourceOptions.merge(opts, own))
+
+
+def register_objects(
+    name: str,
+    objects: Iterable[Manifest],
+    cluster: ClusterHandle,
+    parent: pulumi.Resource,
+    after: Sequence[pulumi.Resource],
+    known: Mapping[Key, pulumi.Resource] | None = None,
+) -> dict[Key, pulumi.Resource]:
+    """A name in a spec is only a string to Pulumi, so each becomes an explicit dependency."""
+    resources = dict(known or {})
+    for obj in objects:
+        key = key_of(obj)
+        needed = [resources[ref] for ref in dict.fromkeys(references(obj)) if ref in resources]
+        resources[key] = KubernetesObject(
+            "/".join(filter(None, [name, key.namespace, key.name])),
+            obj,
+            cluster.options(parent, [*after, *needed]),
+        )
+    return resources

@@ -1,0 +1,65 @@
+"""What a fleet needs from its Google Cloud project: APIs and identities."""
+
+import pulumi
+import pulumi_gcp as gcp
+
+from gpufleet.plan import Plan
+
+
+class Project(pulumi.ComponentResource):
+    def __init__(self, name: str, plan: Plan, opts: pulumi.ResourceOptions | None = None) -> None:
+        super().__init__("gpufleet:index:Project", name, None, opts)
+        google = plan.google
+        self.apis: list[pulumi.Resource] = [
+            gcp.projects.Service(
+                f"{name}/{api}",
+                project=google.project,
+                service=api,
+                disable_on_destroy=False,  # other stacks may share the project
+                opts=pulumi.ResourceOptions(parent=self),
+            )
+            for api in google.apis
+        ]
+        child = pulumi.ResourceOptions(parent=self, depends_on=self.apis)
+        account = gcp.serviceaccount.Account(
+            f"{name}/nodes",
+            project=google.project,
+            account_id=google.node_account,
+            display_name=f"Nodes of the {plan.name} GPU fleet",
+            opts=child,
+        )
+        grants = [
+            gcp.projects.IAMMember(
+                f"{name}/nodes/{role}",
+                project=google.project,
+                role=role,
+                member=account.email.apply(lambda email: f"serviceAccount:{email}"),
+                opts=child,
+            )
+            for role in google.node_roles
+        ]
+        self.node_account: pulumi.Output[str] = account.email
+        # Nodes that start before their roles are granted fail to register.
+        self.ready: list[pulumi.Resource] = [*self.apis, *grants]
+        if plan.members:
+            self._let_members_connect(name, plan, child)
+        self.register_outputs({"nodeAccount": self.node_account})
+
+    def _let_members_connect(self, name: str, plan: Plan, opts: pulumi.ResourceOptions) -> None:
+        # A role per fleet, so that removing a member here leaves other fleets' grants alone.
+        role = gcp.projects.IAMCustomRole(
+            f"{name}/connect",
+            project=plan.google.project,
+            role_id=f"gpufleet_{plan.name.replace('-', '_')}_connect",
+            title=f"Connect to the {plan.name} GPU fleet",
+            permissions=["container.clusters.connect", "container.clusters.get"],
+            opts=opts,
+        )
+        for member in plan.members:
+            gcp.projects.IAMMember(
+                f"{name}/connect/{member}",
+                project=plan.google.project,
+                role=role.name,
+                member=member,
+                opts=opts,
+            )

@@ -1,0 +1,72 @@
+"""A resource that exists once a cluster accepts a request.
+
+The Kubernetes provider can wait only on objects that it owns, and never retries a failed webhook.
+"""
+
+import json
+import time
+from typing import Any
+
+import pulumi
+from pulumi import dynamic
+
+from .handle import ClusterHandle
+
+_PATIENCE_SECONDS = 600
+
+
+class ReadinessProvider(dynamic.ResourceProvider):
+    """State refers to this class by module and name, so neither may change."""
+
+    serialize_as_secret_always = False
+
+    def create(self, props: dict[str, Any]) -> dynamic.CreateResult:
+        _wait(props)
+        return dynamic.CreateResult("ready", props)
+
+    def update(self, _id: str, _olds: dict[str, Any], news: dict[str, Any]) -> dynamic.UpdateResult:
+        _wait(news)
+        return dynamic.UpdateResult(news)
+
+
+def _wait(props: dict[str, Any]) -> None:
+    from gpufleet.kube import Kube, KubeError  # slow to import, and only the provider needs it
+
+    kube, deadline = Kube(props["kubeconfig"]), time.monotonic() + _PATIENCE_SECONDS
+    pause = 0.1
+    while True:
+        try:
+            if props.get("dryRun"):
+                kube.create(props["path"], json.loads(props["dryRun"]), dryRun="All")
+            else:
+                kube.get(props["path"])
+        except KubeError as error:
+            if error.status in (401, 403) or time.monotonic() > deadline:
+                raise RuntimeError(f"Gave up waiting for {props['subject']}: {error}") from None
+            time.sleep(pause)
+            pause = min(pause * 1.5, 5)
+        else:
+            return
+
+
+class Readiness(dynamic.Resource, module="gpufleet", name="Readiness"):
+    def __init__(
+        self,
+        name: str,
+        cluster: ClusterHandle,
+        *,
+        subject: str,
+        path: str,
+        dry_run: dict[str, Any] | None = None,
+        again_when_changed: pulumi.Input[Any] | None = None,
+        opts: pulumi.ResourceOptions,
+    ) -> None:
+        """Gets `path`, or with `dry_run` tries to create that object there, until it works."""
+        props = {
+            "kubeconfig": cluster.kubeconfig,
+            "subject": subject,
+            "path": path,
+            "dryRun": json.dumps(dry_run) if dry_run else None,
+            "trigger": again_when_changed,
+        }
+        super().__init__(ReadinessProvider(), name, props, opts)

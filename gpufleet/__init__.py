@@ -1,0 +1,1 @@
+"""gpufleet's core: stack config in, a plan and Kubernetes objects out."""

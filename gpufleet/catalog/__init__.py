@@ -1,0 +1,113 @@
+"""Machines and accelerators: what exists, where, and at what price."""
+
+import re
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal
+
+Capacity = Literal["reservation", "queued", "flex-start", "spot", "on-demand"]
+
+GPU_RESOURCE = "nvidia.com/gpu"
+TPU_RESOURCE = "google.com/tpu"
+_GB_PER_VCPU = {"standard": 4, "highmem": 8, "highcpu": 1}
+_CPU_MACHINE = re.compile(r"(\w+)-(standard|highmem|highcpu)-(\d+)")
+
+
+@dataclass(frozen=True)
+class Accelerator:
+    """What quota counts. `name` is also the name of the queue."""
+
+    name: str
+    gke_type: str = ""
+    resource: str = GPU_RESOURCE
+    node_label: str = "cloud.google.com/gke-accelerator"
+    standard_quota: str | None = None
+    preemptible_quota: str | None = None
+
+    @property
+    def is_cpu(self) -> bool:
+        return self.resource == "cpu"
+
+
+CPU = Accelerator("cpu", resource="cpu", node_label="")
+
+
+@dataclass(frozen=True)
+class Machine:
+    name: str
+    accelerator: Accelerator
+    count: int
+    vcpus: int
+    memory_gb: int
+    capacities: tuple[Capacity, ...]
+    zones: tuple[str, ...] = ()
+    limited_zones: tuple[str, ...] = ()
+    topology: bool = False
+    boot_disk: str = "pd-balanced"
+    local_ssds: int = 0
+    fixed_ssds: bool = False
+    prices: Mapping[str, list[float]] = field(default_factory=dict)
+    flat_price: float | None = None
+
+    def zones_in(self, region: str, *, limited: bool = False) -> tuple[str, ...]:
+        known = self.zones + self.limited_zones if limited else self.zones
+        return tuple(sorted(zone for zone in known if region_of(zone) == region))
+
+    def hourly_usd(self, region: str, capacity: Capacity) -> float | None:
+        """The price of one node. DWS has no list price, so on-demand stands in as its ceiling."""
+        listed = self.prices.get(region)
+        if not listed:
+            return self.flat_price
+        return listed[-1] if capacity == "spot" else listed[0]
+
+
+@dataclass(frozen=True)
+class Catalog:
+    regions: tuple[str, ...]
+    accelerators: Mapping[str, Accelerator]
+    machines: Mapping[str, Machine]
+    cpu_families: Mapping[str, Any]
+
+    def machine(self, name: str) -> Machine | None:
+        return self.machines.get(name) or self._cpu_machine(name)
+
+    def _cpu_machine(self, name: str) -> Machine | None:
+        match = _CPU_MACHINE.fullmatch(name)
+        family = self.cpu_families.get(match[1]) if match else None
+        if not match or not family or int(match[3]) not in family["vcpus"]:
+            return None
+        vcpus = int(match[3])
+        memory_gb = vcpus * _GB_PER_VCPU[match[2]]
+        per_vcpu, per_gb = family["rates"]
+        return Machine(
+            name,
+            CPU,
+            count=vcpus,
+            vcpus=vcpus,
+            memory_gb=memory_gb,
+            capacities=("reservation", "spot", "on-demand"),
+            flat_price=round(vcpus * per_vcpu + memory_gb * per_gb, 4),
+        )
+
+
+def region_of(zone: str) -> str:
+    return zone.rpartition("-")[0]
+
+
+@cache
+def builtin_catalog() -> Catalog:
+    data = tomllib.loads(Path(__file__).with_name("machines.toml").read_text(encoding="utf-8"))
+    accelerators = {name: Accelerator(name, **row) for name, row in data["accelerators"].items()}
+    machines = {}
+    for series in data["series"].values():
+        shapes = series.pop("machines")
+        shared = {key: tuple(v) if isinstance(v, list) else v for key, v in series.items()}
+        shared["accelerator"] = accelerators[series["accelerator"]]
+        for name, shape in shapes.items():
+            machines[name] = Machine(name, **{**shared, **shape})
+    return Catalog(
+        tuple(data["regions"]), {**accelerators, CPU.name: CPU}, machines, data["cpu_families"]
+    )

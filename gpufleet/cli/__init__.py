@@ -1,0 +1,38 @@
+"""The command line. Commands import their heavy parts when they run, to keep `plan` quick."""
+
+import importlib
+import pkgutil
+import sys
+from collections.abc import Sequence
+
+import typer
+
+from gpufleet.cli import commands
+from gpufleet.errors import GpufleetError
+
+
+def build_app(arguments: Sequence[str] = ()) -> typer.Typer:
+    """With every command, or with only the one that `arguments` start with."""
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+    @app.callback()
+    def gpufleet() -> None:
+        """A multi-region GPU batch platform on GKE, from one Pulumi stack config."""
+
+    names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
+    for name in [first for first in arguments[:1] if first in names] or names:
+        module = importlib.import_module(f"{commands.__name__}.{name}")
+        if hasattr(module, "app"):
+            app.add_typer(module.app, name=name)
+        else:
+            app.command(name)(getattr(module, name))
+    return app
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else list(arguments)
+    try:
+        build_app(arguments)(arguments, prog_name="gpufleet")
+    except GpufleetError as error:
+        print(error, file=sys.stderr)
+        sys.exit(error.exit_status)

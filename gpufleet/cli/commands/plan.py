@@ -1,0 +1,85 @@
+"""`gpufleet plan`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from gpufleet.cli.common import AsJson, Stack, load_plan, print_json, print_table
+
+if TYPE_CHECKING:
+    from gpufleet.plan import Plan, Pool
+
+
+def plan(stack: Stack = None, as_json: AsJson = False) -> None:
+    """Show capacity, guarantees, largest jobs, cost and warnings. Works offline."""
+    from gpufleet.plan.summary import summarize
+
+    fleet = load_plan(stack)
+    if as_json:
+        print_json(summarize(fleet))
+    else:
+        _print_plan(fleet)
+
+
+def _print_plan(fleet: Plan) -> None:
+    from gpufleet.plan.cost import fleet_cost
+
+    manager = fleet.manager
+    print(
+        f"Fleet {fleet.name} in {fleet.google.project}: "
+        f"{manager.mode} manager in {manager.region}\n"
+    )
+    print_table(
+        ["Worker", "Region", "Mode", "Pool", "Nodes", "Holds", "Per node-hour"],
+        (
+            [
+                worker.name + (" (draining)" if worker.draining else ""),
+                worker.region,
+                worker.mode,
+                f"{pool.name} ({pool.capacity})",
+                f"{pool.max_nodes} x {pool.machine.name}",
+                f"{pool.total} {pool.accelerator.name}",
+                _price(pool),
+            ]
+            for worker in fleet.workers.values()
+            for queue in worker.queues.values()
+            for pool in queue.pools
+        ),
+    )
+    print_table(
+        ["Team", "Queue", "Guaranteed", "Limit", "Largest job", "Workers"],
+        (
+            [
+                team.name,
+                name,
+                queue.guaranteed,
+                queue.limit,
+                queue.largest_job,
+                "all"
+                if queue.reach.total == fleet.cohorts[name].total
+                else ", ".join(queue.reach.workers),
+            ]
+            for team in fleet.teams.values()
+            for name, queue in team.queues.items()
+        ),
+    )
+    for name, cohort in fleet.cohorts.items():
+        print(
+            f"{name}: {cohort.total} in all, {cohort.guaranteed} guaranteed, "
+            f"{cohort.unpromised} free to borrow"
+        )
+    cost = fleet_cost(fleet)
+    print(
+        f"Cost per hour: ${cost.idle_usd:,.2f} idle, "
+        f"${cost.worst_case_usd:,.2f} with every pool full"
+    )
+    if cost.unpriced:
+        print(f"Not included, for lack of a price: {', '.join(cost.unpriced)}")
+    for warning in fleet.warnings:
+        print(f"\nWarning ({warning.code}) {warning.path}: {warning.message}")
+
+
+def _price(pool: Pool) -> str:
+    if pool.hourly_usd is None:
+        return "unknown"
+    return f"{'up to ' if pool.dws else ''}${pool.hourly_usd:,.2f}"

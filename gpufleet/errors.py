@@ -1,0 +1,65 @@
+"""Errors that reach the user as a message instead of a traceback."""
+
+import difflib
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Final
+
+NO_VALUE: Final = object()
+_LONGEST_VALUE = 80
+
+
+class GpufleetError(Exception):
+    """Base class; `exit_status` is what the command line exits with."""
+
+    exit_status = 3
+
+
+class BadInputError(GpufleetError):
+    exit_status = 2
+
+
+class CannotTellError(GpufleetError):
+    """The answer depends on something that is missing, broken or out of reach."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    path: str
+    value: object
+    message: str
+    remedy: str
+
+    def __str__(self) -> str:
+        where = self.path if self.value is NO_VALUE else f"{self.path} = {show(self.value)}"
+        return f"{where}: {self.message}. {self.remedy}"
+
+
+class ConfigError(BadInputError):
+    """Everything that is wrong with a stack config."""
+
+    def __init__(self, problems: Iterable[Problem]) -> None:
+        self.problems = tuple({str(problem): problem for problem in problems}.values())
+        count = len(self.problems)
+        heading = f"The stack config has {count} problem{'' if count == 1 else 's'}:"
+        super().__init__("\n".join([heading, *(f"  - {problem}" for problem in self.problems)]))
+
+
+def show(value: object) -> str:
+    text = json.dumps(value, default=str, ensure_ascii=False)
+    return text if len(text) <= _LONGEST_VALUE else text[: _LONGEST_VALUE - 3] + "..."
+
+
+def suggest(word: str, choices: Iterable[str], *, noun: str = "Use one of") -> str:
+    """A remedy for a word that is not among the choices."""
+    options = sorted(choices)
+    by_spelling = {_plain(option): option for option in options}
+    close = difflib.get_close_matches(_plain(word[:200]), by_spelling, n=1, cutoff=0.7)
+    if close:
+        return f"Did you mean {by_spelling[close[0]]}?"
+    return f"{noun}: {', '.join(options)}." if options else "Remove it."
+
+
+def _plain(word: str) -> str:
+    return word.lower().replace("_", "").replace("-", "")

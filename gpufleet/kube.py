@@ -1,0 +1,136 @@
+"""Plain-JSON calls to a Kubernetes API server, on the official client's authentication."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping
+from typing import Any
+from urllib.parse import urlencode
+
+import urllib3
+from kubernetes import client, config
+
+from gpufleet import yamlio
+from gpufleet.errors import CannotTellError
+
+Json = dict[str, Any]
+
+
+class KubeError(CannotTellError):
+    """`status` is the HTTP status, or None when the server could not be reached."""
+
+    def __init__(self, status: int | None, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+def api_path(api_version: str, plural: str, namespace: str | None = None, name: str = "") -> str:
+    root = "/api/v1" if api_version == "v1" else f"/apis/{api_version}"
+    scope = f"/namespaces/{namespace}" if namespace else ""
+    return f"{root}{scope}/{plural}/{name}".rstrip("/")
+
+
+def condition(obj: Mapping[str, Any], kind: str) -> Json:
+    """The status condition of that type, or an empty one."""
+    conditions = obj.get("status", {}).get("conditions") or []
+    return next((entry for entry in conditions if entry["type"] == kind), {})
+
+
+def is_true(obj: Mapping[str, Any], kind: str) -> bool:
+    return condition(obj, kind).get("status") == "True"
+
+
+class Kube:
+    def __init__(self, kubeconfig: str, context: str | None = None, timeout: float = 20) -> None:
+        settings = client.Configuration()
+        try:
+            config.load_kube_config_from_dict(
+                yamlio.load_mapping(kubeconfig, "kubeconfig"), context, settings
+            )
+        except config.ConfigException as error:
+            raise KubeError(None, f"unusable kubeconfig: {error}") from None
+        # Trust what kubectl and Pulumi trust.
+        settings.ssl_ca_cert = settings.ssl_ca_cert or os.environ.get("SSL_CERT_FILE")
+        settings.retries = 0
+        settings.connection_pool_maxsize = 16
+        self.server: str = settings.host
+        self._api = client.ApiClient(settings)
+        self._timeout = timeout
+
+    def get(self, path: str, **query: str) -> Json:
+        return self.request("GET", path, **query)
+
+    def find(self, path: str) -> Json | None:
+        try:
+            return self.get(path)
+        except KubeError as error:
+            if error.status == 404:
+                return None
+            raise
+
+    def items(self, path: str, **query: str) -> list[Json]:
+        page = self.get(path, limit="500", **query)
+        found = list(page["items"])
+        while token := page["metadata"].get("continue"):
+            page = self.get(path, limit="500", **query, **{"continue": token})
+            found += page["items"]
+        return found
+
+    def create(self, path: str, body: Mapping[str, Any], **query: str) -> Json:
+        return self.request("POST", path, body, **query)
+
+    def patch(self, path: str, body: Mapping[str, Any]) -> Json:
+        return self.request("PATCH", path, body)
+
+    def delete(self, path: str, **query: str) -> None:
+        """Does nothing if the object is already gone."""
+        try:
+            self.request("DELETE", path, None, **{"propagationPolicy": "Background", **query})
+        except KubeError as error:
+            if error.status != 404:
+                raise
+
+    def request(self, method: str, path: str, body: Any = None, /, **query: str) -> Json:
+        response = self._open(method, path, body, query, self._timeout)
+        try:
+            return dict(json.loads(response.data))
+        except (urllib3.exceptions.HTTPError, ValueError) as error:
+            raise KubeError(None, f"{self.server} sent a broken reply: {error}") from None
+
+    def lines(self, path: str, **query: str) -> Iterator[bytes]:
+        """A streamed reply, such as a watch or a log, with no limit on silence."""
+        response = self._open("GET", path, None, query, None)
+        try:
+            yield from response
+        except urllib3.exceptions.HTTPError as error:
+            raise KubeError(None, f"lost the connection to {self.server}: {error}") from None
+        finally:
+            response.close()
+
+    def _open(
+        self, method: str, path: str, body: Any, query: Mapping[str, str], silence: float | None
+    ) -> Any:
+        content = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        headers = {"Content-Type": content, "Accept": "application/json, */*"}
+        for auth in self._api.configuration.auth_settings().values():
+            headers[auth["key"]] = auth["value"]
+        try:
+            response = self._api.rest_client.pool_manager.request(
+                method,
+                f"{self.server}{path}?{urlencode(query)}",
+                body=None if body is None else json.dumps(body),
+                headers=headers,
+                timeout=urllib3.Timeout(connect=self._timeout, read=silence),
+                preload_content=False,
+                retries=False,
+            )
+            if response.status < 300:
+                return response
+            text = response.data.decode(errors="replace")
+        except urllib3.exceptions.HTTPError as error:
+            reason = error.__cause__ or error
+            raise KubeError(None, f"cannot reach {self.server}: {reason}") from None
+        try:
+            text = json.loads(text)["message"]
+        except (ValueError, KeyError, TypeError):
+            text = f"HTTP {response.status}: {text[:200]}"
+        raise KubeError(response.status, text)

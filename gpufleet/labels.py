@@ -1,0 +1,36 @@
+"""Names of labels, annotations, taints and namespaces that several modules must agree on."""
+
+KUEUE_NAMESPACE = "kueue-system"
+JOBSET_NAMESPACE = "jobset-system"
+
+TEAM = "gpufleet.dev/team"
+# On a Google cluster: its name in the config.
+CLUSTER = "gpufleet-cluster"
+# The quota-only resource into which the manager's Kueue turns each accelerator.
+QUOTA_RESOURCE = "gpufleet.dev/accelerator"
+# Keeps pods that no queue has admitted off CPU pools.
+CPU_POOL_TAINT = "gpufleet.dev/cpu-pool"
+
+QUEUE_NAME = "kueue.x-k8s.io/queue-name"
+PRIORITY_CLASS = "kueue.x-k8s.io/priority-class"
+MAX_EXEC_TIME = "kueue.x-k8s.io/max-exec-time-seconds"
+MULTIKUEUE = "kueue.x-k8s.io/multikueue"
+
+REGION = "topology.kubernetes.io/region"
+ZONE = "topology.kubernetes.io/zone"
+HOSTNAME = "kubernetes.io/hostname"
+NODE_POOL = "cloud.google.com/gke-nodepool"
+SPOT = "cloud.google.com/gke-spot"
+FLEX_START = "cloud.google.com/gke-flex-start"
+QUEUED_TAINT = "cloud.google.com/gke-queued"
+PROVISIONING_REQUEST = "autoscaling.gke.io/provisioning-request"
+TOPOLOGY_LEVELS = (
+    "cloud.google.com/gce-topology-block",
+    "cloud.google.com/gce-topology-subblock",
+    "cloud.google.com/gce-topology-host",
+    HOSTNAME,
+)
+
+QUEUED_PROVISIONING = "queued-provisioning.gke.io"
+# Requests for these never count against quota, so they never leave a job pending.
+UNCOUNTED_PREFIXES = ("ephemeral-storage", "hugepages-", "networking.gke.io.networks/")

@@ -1,0 +1,72 @@
+"""Each team's namespace, and what its members may do there."""
+
+from collections.abc import Sequence
+
+from gpufleet import labels
+from gpufleet.frameworks import Framework
+from gpufleet.objects.base import (
+    KUEUE_GROUP,
+    RBAC_GROUP,
+    Manifest,
+    binding,
+    cluster_role,
+    manifest,
+    rule,
+)
+from gpufleet.objects.queue_facts import namespace_annotations
+from gpufleet.plan import Cluster, Plan, Worker
+
+TEAM_NAMESPACES = {"matchExpressions": [{"key": labels.TEAM, "operator": "Exists"}]}
+_READ = ("get", "list", "watch")
+
+
+def team_objects(plan: Plan, cluster: Cluster) -> list[Manifest]:
+    on_worker = isinstance(cluster, Worker)
+    namespaces = [
+        manifest(
+            "v1",
+            "Namespace",
+            team.name,
+            labels={labels.TEAM: team.name},
+            annotations=None if on_worker else namespace_annotations(team),
+        )
+        for team in plan.teams.values()
+    ]
+    role = _log_reader() if on_worker else _submitter(plan.frameworks)
+    bindings = [
+        binding(role, [_subject(member) for member in team.members], team.name)
+        for team in plan.teams.values()
+        if team.members and (not on_worker or cluster.name in team.workers)
+    ]
+    return [*namespaces, role, *bindings] if bindings else namespaces
+
+
+def _submitter(frameworks: Sequence[Framework]) -> Manifest:
+    submit = (*_READ, "create", "update", "patch", "delete")
+    return cluster_role(
+        "gpufleet-submitter",
+        [
+            *(rule(framework.group, [framework.plural], submit) for framework in frameworks),
+            rule(KUEUE_GROUP, ["workloads", "localqueues"], _READ),
+            rule("", ["events"], _READ),
+            # Bound inside a namespace, this covers that one namespace.
+            rule("", ["namespaces"], ["get"]),
+        ],
+    )
+
+
+def _log_reader() -> Manifest:
+    return cluster_role(
+        "gpufleet-log-reader",
+        [
+            rule("", ["pods", "pods/log", "events"], _READ),
+            # These say why there are no pods yet.
+            rule(KUEUE_GROUP, ["workloads", "localqueues"], _READ),
+            rule("autoscaling.x-k8s.io", ["provisioningrequests"], _READ),
+        ],
+    )
+
+
+def _subject(member: str) -> dict[str, str]:
+    kind, _, email = member.partition(":")
+    return {"apiGroup": RBAC_GROUP, "kind": "Group" if kind == "group" else "User", "name": email}

@@ -1,0 +1,160 @@
+"""A worker's queues: what exists there."""
+
+from typing import Any
+
+from gpufleet import labels
+from gpufleet.catalog import GPU_RESOURCE, TPU_RESOURCE
+from gpufleet.objects.base import (
+    AMPLE_BYTES,
+    AMPLE_COUNT,
+    KUEUE_API,
+    UNTIL_ACTIVE,
+    Manifest,
+    admission_check,
+    immutable,
+    local_queue,
+    manifest,
+    name_of,
+    resource_group,
+    topology,
+    unique,
+)
+from gpufleet.objects.teams import TEAM_NAMESPACES
+from gpufleet.plan import Plan, Pool, Worker, WorkerQueue
+from gpufleet.quantity import format_bytes, format_count
+
+DWS_CHECK = "dws"
+
+
+def worker_queues(plan: Plan, worker: Worker) -> list[Manifest]:
+    objects = _dws_check(worker) if any(pool.queued for pool in worker.pools.values()) else []
+    for accelerator, queue in worker.queues.items():
+        *parts, cluster_queue = _queue(worker, queue)
+        objects += [*parts, cluster_queue]
+        objects += [
+            local_queue(team.name, accelerator, cluster_queue)
+            for team in plan.teams.values()
+            if accelerator in team.queues and worker.name in team.queues[accelerator].reach.workers
+        ]
+    return unique(objects)
+
+
+def _dws_check(worker: Worker) -> list[Manifest]:
+    spec: dict[str, Any] = {
+        "provisioningClassName": labels.QUEUED_PROVISIONING,
+        # DWS takes one pod set per request: leave launchers out, and merge the rest.
+        "managedResources": [GPU_RESOURCE, TPU_RESOURCE],
+        "podSetMergePolicy": "IdenticalWorkloadSchedulingRequirements",
+        # A full pool fails a request, and the last job's nodes take ten minutes or so to go.
+        "retryStrategy": {
+            "backoffLimitCount": 12,
+            "backoffBaseSeconds": 10,
+            "backoffMaxSeconds": 180,
+        },
+    }
+    if not worker.autopilot:  # Autopilot allows only some selector keys, and pins pods itself
+        pin = {
+            "key": labels.PROVISIONING_REQUEST,
+            "valueFromProvisioningClassDetail": "ResizeRequestName",
+        }
+        spec["podSetUpdates"] = {"nodeSelector": [pin]}
+    config = manifest(KUEUE_API, "ProvisioningRequestConfig", DWS_CHECK, spec=spec)
+    return [config, admission_check(DWS_CHECK, "kueue.x-k8s.io/provisioning-request", config)]
+
+
+def _queue(worker: Worker, queue: WorkerQueue) -> list[Manifest]:
+    """Topologies and flavors, then the ClusterQueue."""
+    hosts = topology("hosts", [labels.HOSTNAME]) if queue.topology_aware else None
+    fabric = topology("gke", labels.TOPOLOGY_LEVELS) if queue.topology_aware else None
+    resource = queue.accelerator.resource
+    flavors = {pool.name: _pool_flavor(worker, pool, fabric) for pool in queue.pools}
+    quotas = [
+        (
+            flavors[pool.name],
+            {
+                "cpu": format_count(pool.cpu_quota),
+                "memory": format_bytes(pool.memory_quota),
+                resource: format_count(pool.total),
+            },
+        )
+        for pool in queue.pools
+    ]
+    if not queue.accelerator.is_cpu:
+        # Ample, because a launcher that overflowed into a GPU flavor would never get a node.
+        ample = {"cpu": AMPLE_COUNT, "memory": AMPLE_BYTES, resource: "0"}
+        quotas.insert(0, (_launcher_flavor(worker, hosts), ample))
+    spec: dict[str, Any] = {
+        "namespaceSelector": TEAM_NAMESPACES,
+        "resourceGroups": [resource_group(quotas)],
+        "stopPolicy": "Hold" if worker.draining else "None",
+    }
+    if checked := [name_of(flavors[pool.name]) for pool in queue.pools if pool.queued]:
+        check = {"name": DWS_CHECK, "onFlavors": checked}
+        spec["admissionChecksStrategy"] = {"admissionChecks": [check]}
+    return [
+        *filter(None, [hosts, fabric]),
+        *(flavor for flavor, _ in quotas),
+        manifest(
+            KUEUE_API,
+            "ClusterQueue",
+            queue.accelerator.name,
+            annotations=None if worker.draining else UNTIL_ACTIVE,  # a held queue is not Active
+            spec=spec,
+        ),
+    ]
+
+
+def _launcher_flavor(worker: Worker, hosts: Manifest | None) -> Manifest:
+    node_labels = {labels.REGION: worker.region}
+    if worker.system_pool:
+        node_labels[labels.NODE_POOL] = worker.system_pool.name
+    spec: dict[str, Any] = {"nodeLabels": node_labels}
+    if hosts:
+        spec["topologyName"] = name_of(hosts)
+    return immutable("ResourceFlavor", "no-accelerator", spec)
+
+
+def _pool_flavor(worker: Worker, pool: Pool, fabric: Manifest | None) -> Manifest:
+    spec: dict[str, Any] = {"nodeLabels": pool_labels(worker, pool)}
+    if tolerations := pool_tolerations(worker, pool):
+        spec["tolerations"] = tolerations
+    if pool.capacity == "spot":
+        spec["nodeTaints"] = [{"key": labels.SPOT, "value": "true", "effect": "NoSchedule"}]
+    if fabric:
+        spec["topologyName"] = name_of(fabric)
+    return immutable("ResourceFlavor", pool.name, spec)
+
+
+def pool_labels(worker: Worker, pool: Pool) -> dict[str, str]:
+    """The node selector that puts a pod on the pool."""
+    accelerator = pool.accelerator
+    selector = {labels.REGION: worker.region}
+    if not accelerator.is_cpu:
+        selector[accelerator.node_label] = accelerator.gke_type
+    if not worker.autopilot:
+        return {**selector, labels.NODE_POOL: pool.name}
+    if accelerator.is_cpu:
+        selector["cloud.google.com/machine-family"] = pool.machine.name.partition("-")[0]
+    elif accelerator.resource == GPU_RESOURCE:
+        selector["cloud.google.com/gke-gpu-driver-version"] = pool.driver
+    if pool.zones:
+        selector[labels.ZONE] = pool.zones[0]
+    if pool.capacity in ("spot", "flex-start"):
+        selector[labels.SPOT if pool.capacity == "spot" else labels.FLEX_START] = "true"
+    if pool.reservation:
+        *owner, name = pool.reservation.split("/")
+        selector["cloud.google.com/reservation-name"] = name
+        selector["cloud.google.com/reservation-affinity"] = "specific"
+        if owner:
+            selector["cloud.google.com/reservation-project"] = owner[1]
+    return selector
+
+
+def pool_tolerations(worker: Worker, pool: Pool) -> list[dict[str, str]]:
+    """For the pool's taints, but for Spot's, which a job must tolerate by itself."""
+    keys = [labels.QUEUED_TAINT] if pool.queued else []
+    if not pool.accelerator.is_cpu:
+        keys.append(pool.accelerator.resource)
+    elif not worker.autopilot:
+        keys.append(labels.CPU_POOL_TAINT)
+    return [{"key": key, "operator": "Exists", "effect": "NoSchedule"} for key in keys]

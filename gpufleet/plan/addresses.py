@@ -1,0 +1,75 @@
+"""Cuts the supernet into one slice per index."""
+
+from collections.abc import Iterable, Mapping
+from ipaddress import IPv4Network
+from itertools import count
+
+from gpufleet.errors import NO_VALUE
+from gpufleet.plan.findings import Findings
+from gpufleet.plan.model import Pool, Ranges
+from gpufleet.spec.clusters import WorkerSpec
+from gpufleet.spec.platform import NetworkSpec
+
+_USABLE = tuple(map(IPv4Network, ["10.0.0.0/8", "172.16.0.0/12", "100.64.0.0/10", "240.0.0.0/4"]))
+_DOCKER_BRIDGE = IPv4Network("172.17.0.0/16")
+# The node range is a 64th of the slice: twice the nodes that the pod range can serve.
+_NODE_RANGE_BITS = 6
+
+
+class Addresses:
+    def __init__(self, spec: NetworkSpec, findings: Findings) -> None:
+        self._spec, self._findings = spec, findings
+        supernet = str(spec.supernet)
+        if not any(spec.supernet.subnet_of(usable) for usable in _USABLE):
+            remedy = f"Use a range inside {', '.join(map(str, _USABLE))}."
+            findings.error("network.supernet", supernet, "not a private range of that size", remedy)
+        elif spec.supernet.overlaps(_DOCKER_BRIDGE):
+            remedy = "Use a range that leaves it out."
+            findings.error("network.supernet", supernet, f"GKE reserves {_DOCKER_BRIDGE}", remedy)
+        if spec.supernet.prefixlen >= spec.cluster_prefix:
+            message = f"too small for two clusters of /{spec.cluster_prefix} each"
+            remedy = "Use a larger range, or raise network.clusterPrefix."
+            findings.error("network.supernet", supernet, message, remedy)
+        self._slices = 2 ** max(spec.cluster_prefix - spec.supernet.prefixlen, 0)
+
+    def check_indexes(self, workers: Mapping[str, WorkerSpec]) -> None:
+        taken = {worker.index for worker in workers.values()}
+        free = (index for index in count(1) if index not in taken)
+        owners = {0: "the manager"}
+        for name, worker in workers.items():
+            path, index = f"workers.{name}.index", worker.index
+            if index is None:
+                remedy = f"Add index: {next(free)}, which is free, and never change it."
+                self._findings.error(path, NO_VALUE, "missing", remedy)
+            elif index in owners:
+                remedy = f"Give the newer worker index {next(free)}, which is free."
+                self._findings.error(path, index, f"already used by {owners[index]}", remedy)
+            elif index >= self._slices > 1:
+                message = f"network.supernet has room for indexes up to {self._slices - 1}"
+                self._findings.error(path, index, message, "Use a lower one, or a larger supernet.")
+            else:
+                owners[index] = name
+
+    def ranges(self, index: int) -> Ranges:
+        prefix = self._spec.cluster_prefix
+        size = 2 ** (32 - prefix)
+        start = (
+            int(self._spec.supernet.network_address) // size * size + index % self._slices * size
+        )
+        return Ranges(
+            nodes=str(IPv4Network((start + size // 2, prefix + _NODE_RANGE_BITS))),
+            pods=str(IPv4Network((start, prefix + 1))),
+        )
+
+    def check_room(self, path: str, pools: Iterable[Pool]) -> None:
+        """Each node takes the next power of two at or above twice its pod limit."""
+        needed = sum(p.max_nodes << (2 * p.max_pods_per_node - 1).bit_length() for p in pools)
+        available = 2 ** (31 - self._spec.cluster_prefix)
+        if needed > available:
+            self._findings.error(
+                path,
+                NO_VALUE,
+                f"its nodes need {needed:,} pod addresses, and a cluster has {available:,}",
+                "Move pools to another worker or, before the first deployment, lower "
+                "network.clusterPrefix.",
+            )

@@ -1,0 +1,86 @@
+"""Builds the plan from a spec, or reports everything that is wrong with it."""
+
+from dataclasses import replace
+
+from gpufleet.errors import ConfigError
+from gpufleet.frameworks import ALWAYS_ON, FRAMEWORKS
+from gpufleet.plan.clusters import ClusterPlanner
+from gpufleet.plan.controllers import check_kueue_version, check_mirrors
+from gpufleet.plan.findings import Findings
+from gpufleet.plan.google import plan_google
+from gpufleet.plan.hazards import find_hazards
+from gpufleet.plan.machines import plan_catalog
+from gpufleet.plan.model import Cluster, Plan, Scheduling
+from gpufleet.plan.teams import TeamPlanner
+from gpufleet.spec import FleetSpec
+from gpufleet.spec.parse import config_path, parse_spec
+from gpufleet.stackfile import StackConfig
+
+
+def plan_from_config(config: StackConfig) -> Plan:
+    parsed = parse_spec(config)
+    if parsed.spec is None:
+        raise ConfigError(parsed.problems)
+    return _build(parsed.spec, Findings(parsed.problems, map(config_path, parsed.dropped)))
+
+
+def build_plan(spec: FleetSpec) -> Plan:
+    return _build(spec, Findings())
+
+
+def _build(spec: FleetSpec, findings: Findings) -> Plan:
+    google = plan_google(spec, findings)
+    catalog = plan_catalog(spec.machines, findings)
+    check_mirrors(spec.mirrors, findings)
+    check_kueue_version("kueue.version", spec.kueue.version, findings)
+    findings.references("frameworks", spec.frameworks, FRAMEWORKS, "framework")
+
+    clusters = ClusterPlanner(spec, catalog, findings)
+    manager, workers = clusters.manager(), clusters.workers()
+    team_planner = TeamPlanner(spec, workers, catalog, findings)
+    teams = team_planner.teams()
+    plan = Plan(
+        name=spec.name,
+        google=google,
+        manager=manager,
+        workers=workers,
+        teams=teams,
+        cohorts=team_planner.cohorts(teams),
+        scheduling=_scheduling(spec, manager, findings),
+        frameworks=tuple(
+            framework
+            for name, framework in FRAMEWORKS.items()
+            if framework in ALWAYS_ON or name in spec.frameworks
+        ),
+        warnings=(),
+    )
+    if findings.problems:
+        raise ConfigError(findings.problems)
+    return replace(plan, warnings=(*findings.warnings, *find_hazards(plan)))
+
+
+def _scheduling(spec: FleetSpec, manager: Cluster, findings: Findings) -> Scheduling:
+    kueue = spec.kueue
+    incremental = kueue.dispatcher == "incremental"
+    findings.references("kueue.workerOrder", kueue.worker_order, spec.workers, "worker")
+    if kueue.worker_order and not incremental:
+        message = "all-at-once offers a job to every worker together"
+        remedy = "Set kueue.dispatcher: incremental, or remove the order."
+        findings.error("kueue.workerOrder", kueue.worker_order, message, remedy)
+    if incremental and manager.controllers.kueue.version.startswith("0.17."):
+        message = "Kueue 0.17 ignores the order and tries three workers at a time"
+        remedy = "Run Kueue 0.19.2 on the manager."
+        findings.error("kueue.dispatcher", kueue.dispatcher, message, remedy)
+    for name in spec.priorities:
+        findings.name(f"priorities.{name}", name, 63, digit_first=True)
+    return Scheduling(
+        incremental=incremental,
+        fair_sharing=any(
+            rules.weight is not None
+            for team in spec.teams.values()
+            for rules in (team, *team.quota.values())
+        ),
+        pods_ready_seconds=kueue.pods_ready_timeout,
+        worker_lost_seconds=kueue.worker_lost_timeout,
+        priorities=dict(sorted(spec.priorities.items())),
+    )

@@ -1,0 +1,165 @@
+"""Plans the manager and the workers."""
+
+from collections.abc import Sequence
+from typing import get_args
+
+from gpufleet.catalog import Capacity, Catalog, region_of
+from gpufleet.errors import NO_VALUE, suggest
+from gpufleet.plan.addresses import Addresses
+from gpufleet.plan.controllers import check_kueue_version, plan_controllers
+from gpufleet.plan.findings import Findings
+from gpufleet.plan.model import MANAGER, SYSTEM_POOL, Cluster, Pool, Worker, WorkerQueue
+from gpufleet.plan.pools import PODS_PER_CPU_NODE, apply_limits, plan_pool
+from gpufleet.spec import FleetSpec
+from gpufleet.spec.clusters import ClusterSpec, SystemPoolSpec, WorkerSpec
+
+_LONGEST_GKE_NAME = 40
+_LADDER: tuple[Capacity, ...] = get_args(Capacity)
+
+
+class ClusterPlanner:
+    def __init__(self, spec: FleetSpec, catalog: Catalog, findings: Findings) -> None:
+        self._spec, self._catalog, self._findings = spec, catalog, findings
+        self._addresses = Addresses(spec.network, findings)
+
+    def manager(self) -> Cluster:
+        return self._cluster(MANAGER, MANAGER, self._spec.manager, 0, ())
+
+    def workers(self) -> dict[str, Worker]:
+        self._addresses.check_indexes(self._spec.workers)
+        return {name: self._worker(name, spec) for name, spec in sorted(self._spec.workers.items())}
+
+    def _worker(self, name: str, spec: WorkerSpec) -> Worker:
+        path, findings = f"workers.{name}", self._findings
+        findings.name(path, name, 63, digit_first=True)
+        if name == MANAGER:
+            findings.error(path, name, "that is the manager's name", "Choose another name.")
+        elif len(gke_name := f"{self._spec.name}-{name}") > _LONGEST_GKE_NAME:
+            message = (
+                f"the cluster would be {gke_name}, and GKE allows {_LONGEST_GKE_NAME} characters"
+            )
+            findings.error(path, name, message, "Shorten it, or gpufleet:name.")
+        if spec.topology_aware and spec.mode == "autopilot":
+            message = "Autopilot has no topology-aware scheduling"
+            remedy = "Remove the key, or use mode: standard."
+            findings.error(f"{path}.topologyAware", True, message, remedy)
+        findings.references(f"{path}.ladder", spec.ladder, spec.pools, "pool")
+        pools = [
+            pool
+            for pool_name in sorted(spec.pools)
+            if (
+                pool := plan_pool(
+                    f"{path}.pools.{pool_name}", pool_name, spec, self._catalog, findings
+                )
+            )
+        ]
+        if spec.limits:
+            pools = apply_limits(f"{path}.limits", spec.limits, pools, findings)
+        return Worker(
+            **vars(self._cluster(path, name, spec, spec.index or 0, pools)),
+            draining=spec.state == "draining",
+            credentials_version=spec.credentials_version,
+            queues={
+                accelerator: self._queue(
+                    path, spec, [pool for pool in pools if pool.accelerator.name == accelerator]
+                )
+                for accelerator in sorted({pool.accelerator.name for pool in pools})
+            },
+        )
+
+    def _queue(self, path: str, spec: WorkerSpec, pools: list[Pool]) -> WorkerQueue:
+        def rung(pool: Pool) -> tuple[int, int]:
+            named = spec.ladder.index(pool.name) if pool.name in spec.ladder else len(spec.ladder)
+            return named, _LADDER.index(pool.capacity)
+
+        wanted = spec.mode == "standard" and spec.topology_aware is not False
+        topology_aware = wanted and any(pool.machine.topology for pool in pools)
+        if topology_aware:
+            for pool in pools:
+                self._check_topology(path, pool)
+        return WorkerQueue(pools[0].accelerator, tuple(sorted(pools, key=rung)), topology_aware)
+
+    def _check_topology(self, worker_path: str, pool: Pool) -> None:
+        path = f"{worker_path}.pools.{pool.name}"
+        remedy = f"Set {worker_path}.topologyAware: false."
+        if not pool.machine.topology:
+            message = (
+                f"it has no topology labels, unlike the other {pool.accelerator.name} pools here"
+            )
+            self._findings.error(f"{path}.machine", pool.machine.name, message, remedy)
+        elif not (pool.queued or (pool.capacity == "reservation" and pool.kept_full)):
+            message = (
+                "topology-aware scheduling sees only nodes that exist, so it takes only queued "
+                "pools and reservations kept at full size"
+            )
+            self._findings.error(f"{path}.capacity", pool.capacity, message, remedy)
+
+    def _cluster(
+        self, path: str, name: str, spec: ClusterSpec, index: int, pools: Sequence[Pool]
+    ) -> Cluster:
+        self._check_region(f"{path}.region", spec.region)
+        if spec.kueue_version:
+            check_kueue_version(f"{path}.kueueVersion", spec.kueue_version, self._findings)
+        system_pool = self._system_pool(path, spec)
+        every_pool = [*pools, system_pool] if system_pool else pools
+        self._addresses.check_room(path, every_pool)
+        nodes = sum(pool.max_nodes for pool in every_pool)
+        controllers = plan_controllers(self._spec, spec, nodes)
+        # GKE keeps up to a quarter of a node's memory for itself.
+        if system_pool and system_pool.machine.memory_gb * 768 < controllers.memory_mib:
+            message = f"too small for a controller of {controllers.memory_mib} MiB"
+            machine = system_pool.machine.name
+            self._findings.error(
+                f"{path}.systemPool.machine", machine, message, "Use a larger one."
+            )
+        return Cluster(
+            name=name,
+            gke_name=f"{self._spec.name}-{name}",
+            region=spec.region,
+            autopilot=spec.mode == "autopilot",
+            index=index,
+            ranges=self._addresses.ranges(index),
+            system_pool=system_pool,
+            controllers=controllers,
+        )
+
+    def _check_region(self, path: str, region: str) -> None:
+        regions = self._catalog.regions
+        if region_of(region) in regions:
+            remedy = f"Did you mean {region_of(region)}?"
+            self._findings.error(path, region, "a zone, not a region", remedy)
+        elif region not in regions:
+            self._findings.error(
+                path, region, "not a Google Cloud region", suggest(region, regions)
+            )
+
+    def _system_pool(self, cluster_path: str, cluster: ClusterSpec) -> Pool | None:
+        path = f"{cluster_path}.systemPool"
+        if cluster.mode == "autopilot":
+            if cluster.system_pool:
+                remedy = "Remove it, or use mode: standard."
+                self._findings.error(path, NO_VALUE, "Autopilot has no node pools", remedy)
+            return None
+        spec = cluster.system_pool or SystemPoolSpec.model_validate({})
+        # A worker's system nodes also run the CPU-only launchers of its jobs.
+        default = "e2-standard-4" if cluster_path == MANAGER else "e2-standard-8"
+        machine = self._catalog.machine(spec.machine or default)
+        if machine is None or not machine.accelerator.is_cpu:
+            remedy = f"Use an E2, N2 or N2D machine, such as {default}."
+            self._findings.error(f"{path}.machine", spec.machine, "not a known CPU machine", remedy)
+            return None
+        min_nodes = spec.min_nodes or self._spec.kueue.replicas
+        if min_nodes > spec.max_nodes:
+            message = f"below the {min_nodes} nodes that the pool keeps"
+            self._findings.error(f"{path}.maxNodes", spec.max_nodes, message, "Raise it.")
+        return Pool(
+            name=SYSTEM_POOL,
+            machine=machine,
+            capacity="on-demand",
+            min_nodes=min_nodes,
+            max_nodes=spec.max_nodes,
+            max_pods_per_node=PODS_PER_CPU_NODE,
+            # Two new clusters in one region then stay within a new project's 250 GB of SSD.
+            disk_gb=spec.disk_gb or (30 if cluster_path == MANAGER else 50),
+            hourly_usd=machine.hourly_usd(cluster.region, "on-demand"),
+        )

@@ -1,0 +1,108 @@
+"""Plans what all Google resources share: project, identity, labels and maintenance."""
+
+import re
+from datetime import datetime, timedelta
+
+from gpufleet.errors import NO_VALUE
+from gpufleet.plan.findings import Findings
+from gpufleet.plan.model import Exclusion, Google, Maintenance
+from gpufleet.plan.pools import PROJECT_ID
+from gpufleet.spec import FleetSpec
+from gpufleet.spec.platform import MaintenanceSpec
+
+_APIS = ("compute", "container", "iam", "logging", "monitoring")
+_NODE_ROLES = ("roles/container.defaultNodeServiceAccount",)
+# `<name>-nodes` is a service account id, which has at most 30 characters.
+_LONGEST_NAME = 24
+_LABEL_KEY = re.compile(r"(?!goog|gpufleet)[a-z][a-z0-9_-]{0,62}")
+_LABEL_VALUE = re.compile(r"[a-z0-9_-]{0,63}")
+_WEEK = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
+_LEAST_WEEKLY_HOURS = 12
+_MOST_FREEZES, _LONGEST_FREEZE_DAYS = 3, 90
+
+
+def plan_google(spec: FleetSpec, findings: Findings) -> Google:
+    if not PROJECT_ID.fullmatch(spec.project):
+        remedy = "Use the project's id, not its name or number."
+        findings.error("gcp:project", spec.project, "not a project id", remedy)
+    findings.name("gpufleet:name", spec.name, _LONGEST_NAME)
+    for key, value in spec.labels.items():
+        if not (_LABEL_KEY.fullmatch(key) and _LABEL_VALUE.fullmatch(value)):
+            remedy = (
+                "Use up to 63 lowercase letters, digits, - and _. A key starts with a letter, "
+                "and not with goog or gpufleet."
+            )
+            findings.error(f"labels.{key}", value, "not a label that Google accepts", remedy)
+    return Google(
+        project=spec.project,
+        apis=tuple(f"{api}.googleapis.com" for api in _APIS),
+        node_account=f"{spec.name}-nodes",
+        node_roles=_NODE_ROLES,
+        deletion_protection=spec.deletion_protection,
+        release_channel=spec.gke.release_channel.upper(),
+        maintenance=_maintenance(spec.gke.maintenance, findings),
+        security_group=_security_group(spec, findings),
+        labels={**dict(sorted(spec.labels.items())), "gpufleet-fleet": spec.name},
+    )
+
+
+def _maintenance(spec: MaintenanceSpec, findings: Findings) -> Maintenance:
+    path = "gke.maintenance"
+    days = [day for day in _WEEK if day in spec.days]
+    if len(days) * spec.hours < _LEAST_WEEKLY_HOURS:
+        message = "GKE wants 48 hours of windows in every 32 days"
+        remedy = f"Add days or hours, to reach {_LEAST_WEEKLY_HOURS} hours a week."
+        findings.error(f"{path}.hours", spec.hours, message, remedy)
+    freezes = 0
+    for name, exclusion in spec.exclusions.items():
+        at, length = f"{path}.exclusions.{name}", (exclusion.end - exclusion.start).days
+        findings.name(at, name, 63, digit_first=True)
+        if length <= 0:
+            findings.error(f"{at}.end", exclusion.end, "not after the start", "Use a later day.")
+        if exclusion.scope == "no-upgrades":
+            freezes += 1
+            if length > _LONGEST_FREEZE_DAYS or freezes > _MOST_FREEZES:
+                message = (
+                    f"GKE allows {_MOST_FREEZES} such exclusions of {_LONGEST_FREEZE_DAYS} days"
+                )
+                remedy = "Use scope: no-minor-or-node-upgrades."
+                findings.error(f"{at}.scope", exclusion.scope, message, remedy)
+    # Only the time of day and the length count; the date merely has to be in the past.
+    start = datetime(2024, 1, 1, spec.start_hour)
+    return Maintenance(
+        start=f"{start.isoformat()}Z",
+        end=f"{(start + timedelta(hours=spec.hours)).isoformat()}Z",
+        recurrence="FREQ=WEEKLY;BYDAY=" + ",".join(day[:2].upper() for day in days),
+        exclusions=tuple(
+            Exclusion(
+                name,
+                start=f"{exclusion.start}T00:00:00Z",
+                end=f"{exclusion.end}T00:00:00Z",
+                scope=exclusion.scope.upper().replace("-", "_"),
+            )
+            for name, exclusion in sorted(spec.exclusions.items())
+        ),
+    )
+
+
+def _security_group(spec: FleetSpec, findings: Findings) -> str | None:
+    path, given = "gke.securityGroup", spec.gke.security_group
+    if given:
+        if not re.fullmatch(r"gke-security-groups@[A-Za-z0-9.-]+", given):
+            remedy = "GKE requires gke-security-groups@YOUR_DOMAIN."
+            findings.error(path, given, "not the group that GKE reads", remedy)
+        return given
+    members = (member for team in spec.teams.values() for member in team.members)
+    domains = sorted({m.partition("@")[2] for m in members if re.match("group:.*@", m)})
+    if not domains:
+        return None
+    group = f"gke-security-groups@{domains[0]}"
+    if len(domains) > 1:
+        message = f"missing, and the teams' groups are in several domains ({', '.join(domains)})"
+        findings.error(path, NO_VALUE, message, f"Set it, as in {group}.")
+    findings.warn(
+        "security-group-assumed",
+        path,
+        f"The group {group} must exist and contain the teams' groups. Set {path} to confirm it.",
+    )
+    return group

@@ -1,0 +1,63 @@
+"""Checks that all guarantees can be met at once, each on the workers that its team may use."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+from gpufleet.plan.findings import Findings
+from gpufleet.plan.model import TeamQueue
+
+
+def check_guarantees(
+    name: str, queues: list[TeamQueue], held: Mapping[str, int], findings: Findings
+) -> None:
+    crowded = _crowded_workers(queues, held)
+    if sum(queue.guaranteed for queue in queues) > sum(held.values()):
+        crowded = set(held)
+    claims = [q for q in queues if q.guaranteed and crowded.issuperset(q.reach.workers)]
+    if not claims:
+        return
+    promised = sum(queue.guaranteed for queue in claims)
+    capacity = sum(held[worker] for worker in crowded)
+    claims.sort(key=lambda queue: -queue.guaranteed)
+    shares = ", ".join(f"{queue.team} {queue.guaranteed}" for queue in claims[:8])
+    findings.error(
+        f"teams.{claims[0].team}.quota.{name}",
+        claims[0].guaranteed,
+        f"teams are guaranteed {promised} {name} ({shares}{', ...' if claims[8:] else ''}), "
+        f"but the pools of {', '.join(sorted(crowded))} hold {capacity}",
+        f"Lower the guarantees by {promised - capacity}, or raise a pool's maxNodes.",
+    )
+
+
+def _crowded_workers(queues: list[TeamQueue], held: Mapping[str, int]) -> set[str]:
+    """Workers that hold less than is guaranteed to the teams confined to them (a minimum cut)."""
+    demand: Counter[tuple[str, ...]] = Counter()
+    for queue in queues:
+        demand[queue.reach.workers] += queue.guaranteed
+    free = dict(held)
+    placed: dict[str, Counter[tuple[str, ...]]] = {worker: Counter() for worker in held}
+
+    def place(group: tuple[str, ...], amount: int, seen: set[str]) -> int:
+        for worker in group:
+            if worker in seen:
+                continue
+            seen.add(worker)
+            moved = min(amount, free[worker])
+            free[worker] -= moved
+            for other, share in list(placed[worker].items()):
+                if not moved and share:
+                    moved = place(other, min(amount, share), seen)
+                    placed[worker][other] -= moved
+            if moved:
+                placed[worker][group] += moved
+                return moved
+        return 0
+
+    for group, missing in demand.items():
+        while missing:
+            seen: set[str] = set()
+            moved = place(group, missing, seen)
+            if not moved:
+                return seen
+            missing -= moved
+    return set()

@@ -1,0 +1,101 @@
+"""Warns about fleets that are valid but likely to surprise."""
+
+from collections.abc import Iterator
+
+from gpufleet.plan.model import Plan, PlanWarning
+
+
+def find_hazards(plan: Plan) -> Iterator[PlanWarning]:
+    yield from _mixed_modes(plan)
+    yield from _idle_entries(plan)
+    yield from _limits_above_capacity(plan)
+    yield from _draining(plan)
+    yield from _unchecked_pools(plan)
+
+
+def _mixed_modes(plan: Plan) -> Iterator[PlanWarning]:
+    standard = [worker.name for worker in plan.workers.values() if not worker.autopilot]
+    if plan.manager.autopilot and standard:
+        yield PlanWarning(
+            "autopilot-manager",
+            "manager.mode",
+            "An Autopilot manager applies its own rules to Jobs and rewrites them, and Standard "
+            f"workers ({', '.join(standard)}) may be unable to run the result. Use mode: standard.",
+        )
+
+
+def _idle_entries(plan: Plan) -> Iterator[PlanWarning]:
+    reached = {
+        (worker, accelerator)
+        for team in plan.teams.values()
+        for accelerator, queue in team.queues.items()
+        for worker in queue.reach.workers
+    }
+    for worker in plan.workers.values():
+        path = f"workers.{worker.name}"
+        if not worker.queues:
+            yield PlanWarning("worker-without-pools", path, "It has no pools and runs nothing.")
+        for accelerator in worker.queues:
+            if (worker.name, accelerator) not in reached:
+                message = f"No team has quota that reaches its {accelerator} pools."
+                yield PlanWarning("unused-capacity", path, message)
+    for team in plan.teams.values():
+        if not team.queues:
+            message = "It has no quota and can submit nothing."
+            yield PlanWarning("team-without-quota", f"teams.{team.name}", message)
+
+
+def _limits_above_capacity(plan: Plan) -> Iterator[PlanWarning]:
+    for team in plan.teams.values():
+        for accelerator, queue in team.queues.items():
+            if queue.limit > queue.reach.total:
+                yield PlanWarning(
+                    "limit-above-capacity",
+                    f"teams.{team.name}.quota.{accelerator}",
+                    f"The limit is {queue.limit}, but the team's workers hold {queue.reach.total}.",
+                )
+
+
+def _draining(plan: Plan) -> Iterator[PlanWarning]:
+    draining = [worker for worker in plan.workers.values() if worker.draining]
+    for accelerator, cohort in plan.cohorts.items():
+        held = {w.name: w.queues[accelerator].total for w in draining if accelerator in w.queues}
+        if not held:
+            continue
+        active = cohort.total - sum(held.values())
+        if cohort.guaranteed > active:
+            yield PlanWarning(
+                "guarantees-above-active-capacity",
+                f"workers.{next(iter(held))}",
+                f"Teams are guaranteed {cohort.guaranteed} {accelerator}, but the workers that "
+                f"are not draining hold {active}.",
+            )
+        for team in plan.teams.values():
+            queue = team.queues.get(accelerator)
+            if queue and held.keys() >= set(queue.reach.workers):
+                yield PlanWarning(
+                    "all-workers-draining",
+                    f"teams.{team.name}.quota.{accelerator}",
+                    "Every worker behind this queue is draining, so new jobs wait.",
+                )
+
+
+def _unchecked_pools(plan: Plan) -> Iterator[PlanWarning]:
+    contested = {
+        (worker, accelerator)
+        for team in plan.teams.values()
+        for accelerator, queue in team.queues.items()
+        if len(queue.reach.workers) > 1
+        for worker in queue.reach.workers
+    }
+    for worker in plan.workers.values():
+        for pool in worker.pools.values():
+            certain = pool.queued or pool.kept_full or pool.capacity == "reservation"
+            if not certain and (worker.name, pool.accelerator.name) in contested:
+                yield PlanWarning(
+                    "no-provisioning-check",
+                    f"workers.{worker.name}.pools.{pool.name}",
+                    f"A {pool.capacity} pool wins the race between workers before it has a node. "
+                    "If the pods do not come within kueue.podsReadyTimeout "
+                    f"({plan.scheduling.pods_ready_seconds} s), the job is dispatched again.",
+                )

@@ -1,0 +1,198 @@
+"""Plans one pool: its machine, zones and capacity mode."""
+
+import re
+from dataclasses import replace
+
+from gpufleet.catalog import Catalog, Machine, region_of
+from gpufleet.errors import NO_VALUE, suggest
+from gpufleet.plan.findings import Findings
+from gpufleet.plan.machines import ZONE
+from gpufleet.plan.model import SYSTEM_POOL, Pool
+from gpufleet.quantity import GIB, parse_quantity
+from gpufleet.spec.clusters import LimitsSpec, PoolSpec, ReservationSpec, WorkerSpec
+
+PROJECT_ID = re.compile(r"([a-z0-9.-]+:)?[a-z][-a-z0-9]{0,28}[a-z0-9]")
+PODS_PER_CPU_NODE = 110
+# A quarter of the default address space per node; GPU nodes run few pods.
+PODS_PER_ACCELERATOR_NODE = 32
+_NODES_PER_ZONE = 1000
+_LONGEST_NAME = 39
+
+
+def plan_pool(
+    path: str, name: str, worker: WorkerSpec, catalog: Catalog, findings: Findings
+) -> Pool | None:
+    spec = worker.pools[name]
+    findings.name(path, name, _LONGEST_NAME)
+    if name in (SYSTEM_POOL, "default-pool"):
+        findings.error(path, name, "the cluster has a pool of that name", "Choose another name.")
+    machine = catalog.machine(spec.machine)
+    if machine is None:
+        if not findings.dropped(f"machines.{spec.machine}"):
+            remedy = suggest(spec.machine, catalog.machines, noun="The accelerator machines are")
+            remedy += " Describe any other under gpufleet:machines."
+            findings.error(f"{path}.machine", spec.machine, "not in the catalog", remedy)
+        findings.drop(path)
+        return None
+    if spec.capacity not in machine.capacities:
+        message = f"Google does not sell {machine.name} that way"
+        remedy = f"Use one of: {', '.join(machine.capacities)}."
+        findings.error(f"{path}.capacity", spec.capacity, message, remedy)
+    known_region = worker.region in catalog.regions
+    is_cpu = machine.accelerator.is_cpu
+    pool = Pool(
+        name=name,
+        machine=machine,
+        capacity=spec.capacity,
+        min_nodes=_min_nodes(path, spec, worker, findings),
+        max_nodes=spec.max_nodes,
+        max_pods_per_node=PODS_PER_CPU_NODE if is_cpu else PODS_PER_ACCELERATOR_NODE,
+        disk_gb=spec.disk_gb,
+        hourly_usd=machine.hourly_usd(worker.region, spec.capacity),
+        zones=_zones(path, spec, machine, worker.region, findings) if known_region else (),
+        reservation=_reservation(path, spec, findings),
+        compact=spec.compact,
+        driver=spec.driver,
+        local_ssds=machine.local_ssds if machine.fixed_ssds or spec.local_ssd else 0,
+    )
+    if spec.local_ssd and not machine.local_ssds:
+        findings.error(f"{path}.localSsd", True, f"{machine.name} takes none", "Remove the key.")
+    _check_placement(path, pool, findings)
+    if worker.mode == "autopilot":
+        _check_autopilot(path, spec, findings)
+        pool = pool if spec.zones or pool.reservation else replace(pool, zones=())
+    return pool
+
+
+def apply_limits(
+    path: str, limits: LimitsSpec, pools: list[Pool], findings: Findings
+) -> list[Pool]:
+    """Kueue counts quota per flavor, so a worker's limit is split among its pools."""
+
+    def split(limit: str | None, sizes: list[int], unit: int) -> list[int | None]:
+        if limit is None or (amount := parse_quantity(limit)) >= sum(sizes):
+            return [None] * len(sizes)
+        shares = [amount * size // sum(sizes) // unit * unit for size in sizes]
+        if not all(shares):
+            key = "cpu" if unit == 1 else "memory"
+            findings.error(f"{path}.{key}", limit, "leaves a pool with nothing", "Raise it.")
+        return list(shares)
+
+    cpu = split(limits.cpu, [pool.cpu_quota for pool in pools], 1)
+    memory = split(limits.memory, [pool.memory_quota for pool in pools], GIB)
+    return [
+        replace(pool, cpu_cap=cpu_cap, memory_cap=memory_cap)
+        for pool, cpu_cap, memory_cap in zip(pools, cpu, memory, strict=True)
+    ]
+
+
+def _min_nodes(path: str, spec: PoolSpec, worker: WorkerSpec, findings: Findings) -> int:
+    if spec.min_nodes is None:
+        return spec.max_nodes if spec.capacity == "reservation" and worker.mode == "standard" else 0
+    if spec.min_nodes and spec.capacity in ("queued", "flex-start"):
+        message = f"a {spec.capacity} pool keeps no idle nodes"
+        findings.error(f"{path}.minNodes", spec.min_nodes, message, "Remove the key.")
+    elif spec.min_nodes > spec.max_nodes:
+        remedy = f"Use at most {spec.max_nodes}."
+        findings.error(f"{path}.minNodes", spec.min_nodes, "above maxNodes", remedy)
+    return spec.min_nodes
+
+
+def _zones(
+    path: str, spec: PoolSpec, machine: Machine, region: str, findings: Findings
+) -> tuple[str, ...]:
+    offered = machine.zones_in(region, limited=True)
+    listed_by_zone = not machine.accelerator.is_cpu
+    if listed_by_zone and not offered:
+        regions = ", ".join(sorted({region_of(zone) for zone in machine.zones}))
+        remedy = (
+            f"It is offered in {regions}. If Google has since added a zone, list that under "
+            f"gpufleet:machines.{machine.name}.zones."
+        )
+        findings.error(f"{path}.machine", machine.name, f"not offered in {region}", remedy)
+        return ()
+    if spec.zones is None:
+        if listed_by_zone and not machine.zones_in(region):
+            message = f"in {region}, {machine.name} needs Google's approval"
+            remedy = f"Once you have it, set zones: [{offered[0]}]."
+            findings.error(f"{path}.zones", NO_VALUE, message, remedy)
+        return machine.zones_in(region)
+    for zone in spec.zones:
+        if not ZONE.fullmatch(zone) or region_of(zone) != region:
+            remedy = (
+                f"Use one of: {', '.join(offered)}." if offered else f"Use one like {region}-b."
+            )
+            findings.error(f"{path}.zones", zone, f"not a zone of {region}", remedy)
+        elif listed_by_zone and zone not in offered:
+            findings.warn(
+                "zone-not-in-catalog",
+                f"{path}.zones",
+                f"The catalog has {machine.name} in {', '.join(offered)}, not in {zone}. "
+                "Creating the pool fails if that zone lacks it.",
+            )
+    return tuple(sorted(set(spec.zones)))
+
+
+def _reservation(path: str, spec: PoolSpec, findings: Findings) -> str | None:
+    if spec.capacity != "reservation":
+        if spec.reservation:
+            message = f"a {spec.capacity} pool cannot use a reservation"
+            remedy = "Remove it, or set capacity: reservation."
+            findings.error(f"{path}.reservation", spec.reservation.name, message, remedy)
+        return None
+    if spec.reservation is None:
+        remedy = "Add reservation: {name: NAME}, with `project` if it is shared."
+        findings.error(f"{path}.reservation", NO_VALUE, "missing", remedy)
+        return None
+    return _reservation_path(f"{path}.reservation", spec.reservation, findings)
+
+
+def _reservation_path(path: str, spec: ReservationSpec, findings: Findings) -> str:
+    findings.name(f"{path}.name", spec.name, 63)
+    full = spec.name
+    if spec.project:
+        if not PROJECT_ID.fullmatch(spec.project):
+            remedy = "Use the id of the project that owns the reservation."
+            findings.error(f"{path}.project", spec.project, "not a project id", remedy)
+        full = f"projects/{spec.project}/reservations/{full}"
+    if spec.block:
+        findings.name(f"{path}.block", spec.block, 63)
+        full = f"{full}/reservationBlocks/{spec.block}"
+    return full
+
+
+def _check_placement(path: str, pool: Pool, findings: Findings) -> None:
+    in_several_zones = len(pool.zones) > 1 or (not pool.zones and pool.accelerator.is_cpu)
+    if pool.compact and pool.dws:
+        message = "DWS already places the nodes of a request close together"
+        findings.error(f"{path}.compact", True, message, "Remove the key.")
+    elif pool.compact and pool.machine.name.startswith("e2-"):
+        findings.error(f"{path}.compact", True, "E2 machines have none", "Use N2 or N2D.")
+    elif (pool.compact or pool.capacity == "reservation") and in_several_zones:
+        cause = "compact placement" if pool.compact else "a reservation"
+        remedy = f"Name it, as in zones: [{pool.zones[0] if pool.zones else 'ZONE'}]."
+        findings.error(f"{path}.zones", list(pool.zones), f"{cause} is in one zone", remedy)
+    most = _NODES_PER_ZONE * (len(pool.zones) or 3)
+    if pool.max_nodes > most:
+        message = f"GKE allows {_NODES_PER_ZONE} nodes per pool and zone"
+        remedy = f"Use at most {most}, and add another pool."
+        findings.error(f"{path}.maxNodes", pool.max_nodes, message, remedy)
+
+
+def _check_autopilot(path: str, spec: PoolSpec, findings: Findings) -> None:
+    for key, value, is_set in (
+        ("minNodes", spec.min_nodes, bool(spec.min_nodes)),
+        ("compact", True, spec.compact),
+        ("localSsd", True, spec.local_ssd),
+        ("diskGb", spec.disk_gb, "disk_gb" in spec.model_fields_set),
+    ):
+        if is_set:
+            remedy = "Remove the key, or use mode: standard."
+            findings.error(f"{path}.{key}", value, "Autopilot decides that itself", remedy)
+    if len(set(spec.zones or ())) > 1:
+        message = "an Autopilot pool is in one zone or in all"
+        findings.error(f"{path}.zones", spec.zones, message, "Name one zone, or remove the key.")
+    if spec.reservation and spec.reservation.block:
+        message = "reservation blocks need a Standard worker"
+        remedy = "Remove the key, or use mode: standard."
+        findings.error(f"{path}.reservation.block", spec.reservation.block, message, remedy)

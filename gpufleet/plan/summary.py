@@ -1,0 +1,88 @@
+"""The plan as plain data: what `gpufleet plan --json` prints and the Fleet shows to policies."""
+
+from dataclasses import asdict
+from typing import Any
+
+from gpufleet.plan.cost import Cost, cluster_cost, fleet_cost
+from gpufleet.plan.model import Cluster, Plan, Pool, TeamQueue, Worker
+
+SCHEMA_VERSION = 1
+
+
+def summarize(plan: Plan) -> dict[str, Any]:
+    return {
+        "schemaVersion": SCHEMA_VERSION,
+        "name": plan.name,
+        "project": plan.google.project,
+        "deletionProtection": plan.google.deletion_protection,
+        "manager": _cluster(plan.manager),
+        "workers": {name: _worker(worker) for name, worker in plan.workers.items()},
+        "accelerators": {
+            name: {"total": cohort.total, "guaranteed": cohort.guaranteed}
+            for name, cohort in plan.cohorts.items()
+        },
+        "teams": {
+            name: {"quota": {key: _queue(queue) for key, queue in team.queues.items()}}
+            for name, team in plan.teams.items()
+        },
+        "cost": _cost(fleet_cost(plan)),
+        "warnings": [asdict(warning) for warning in plan.warnings],
+    }
+
+
+def _cluster(cluster: Cluster) -> dict[str, Any]:
+    return {
+        "cluster": cluster.gke_name,
+        "region": cluster.region,
+        "mode": cluster.mode,
+        "index": cluster.index,
+        "ranges": asdict(cluster.ranges),
+        "kueueVersion": cluster.controllers.kueue.version,
+        "cost": _cost(cluster_cost(cluster)),
+    }
+
+
+def _worker(worker: Worker) -> dict[str, Any]:
+    return {
+        **_cluster(worker),
+        "state": "draining" if worker.draining else "active",
+        "accelerators": {
+            name: {
+                "total": queue.total,
+                "topologyAware": queue.topology_aware,
+                "ladder": [pool.name for pool in queue.pools],
+            }
+            for name, queue in worker.queues.items()
+        },
+        "pools": {name: _pool(pool) for name, pool in worker.pools.items()},
+    }
+
+
+def _pool(pool: Pool) -> dict[str, Any]:
+    return {
+        "machine": pool.machine.name,
+        "accelerator": pool.accelerator.name,
+        "capacity": pool.capacity,
+        "minNodes": pool.min_nodes,
+        "maxNodes": pool.max_nodes,
+        "total": pool.total,
+        "zones": list(pool.zones),
+        "usdPerNodeHour": pool.hourly_usd,
+    }
+
+
+def _queue(queue: TeamQueue) -> dict[str, Any]:
+    return {
+        "guaranteed": queue.guaranteed,
+        "limit": queue.limit,
+        "largestJob": queue.largest_job,
+        "workers": list(queue.reach.workers),
+    }
+
+
+def _cost(cost: Cost) -> dict[str, Any]:
+    return {
+        "idleUsdPerHour": round(cost.idle_usd, 2),
+        "worstCaseUsdPerHour": round(cost.worst_case_usd, 2),
+        "unpriced": list(cost.unpriced),
+    }

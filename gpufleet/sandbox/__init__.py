@@ -1,0 +1,1 @@
+"""A local stand-in for Google Cloud, on which the unchanged program runs."""

@@ -1,0 +1,118 @@
+"""The sandbox's programs and charts, pinned, and installed when first needed."""
+
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from gpufleet.errors import BadInputError
+from gpufleet.plan import Plan
+from gpufleet.sandbox.cache import cached, conda_prefix, run_step
+
+_MODULES = Path(__file__).with_name("gomodules")
+_PLATFORM = (
+    "pulumi-core=3.125.0",
+    "pulumi-sdk-python=3.125.0",
+    "kubernetes-server=1.34.3",
+    "kubernetes-client=1.34.3",
+    "etcd=3.4.16",
+)
+_GO, _OLDEST_GO = "go-nocgo=1.26.3", (1, 26)
+# Unoptimised code builds in half the time, and the first run is the one that people wait for.
+_QUICK_BUILD = "-gcflags=all=-N -l -dwarf=false"
+_VISIBILITY_FOLDER = "-X sigs.k8s.io/kueue/pkg/visibility.certDir=visibility"
+
+
+@dataclass(frozen=True)
+class GoBuild:
+    """Programs built from a module in `gomodules/`, and files that ship with their source."""
+
+    module: str
+    estimate: str
+    # File name: package.
+    programs: Mapping[str, str]
+    link_flags: str = ""
+    # Folder name: (Go module, path inside it).
+    files: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+
+    def install(self) -> Path:
+        sources = sorted((_MODULES / self.module).iterdir())
+        pins = [repr(self), *(path.read_text() for path in sources if path.is_file())]
+        return cached(self.module, pins, self.estimate, self._build)
+
+    def _build(self, folder: Path) -> None:
+        go, source = _go(), _MODULES / self.module
+        env = {**os.environ, "CGO_ENABLED": "0", "GOTOOLCHAIN": "local", "GOWORK": "off"}
+        flags = [
+            "-mod=readonly",
+            "-buildvcs=false",
+            _QUICK_BUILD,
+            f"-ldflags=-s -w {self.link_flags}",
+        ]
+        folder.mkdir()
+        for name, package in self.programs.items():
+            command: list[str | Path] = [go, "build", *flags, "-o", folder / name, package]
+            run_step(command, folder, cwd=source, env=env)
+        for name, (module, path) in self.files.items():
+            listing = [str(go), "list", "-m", "-f", "{{.Dir}}", module]
+            root = Path(subprocess.check_output(listing, cwd=source, env=env, text=True).strip())
+            _copy_writable(root / path, folder / name)
+
+
+CONTROLLERS = GoBuild(
+    "controllers",
+    "about 6 minutes on two cores",
+    {"kueue": "sigs.k8s.io/kueue/cmd/kueue", "jobset": "sigs.k8s.io/jobset"},
+    _VISIBILITY_FOLDER,
+    {
+        "charts/kueue": ("sigs.k8s.io/kueue", "charts/kueue"),
+        "charts/jobset": ("sigs.k8s.io/jobset", "charts/jobset"),
+        "gke-crds": ("k8s.io/autoscaler/cluster-autoscaler/apis", "config/crd"),
+    },
+)
+PROVIDER = GoBuild(
+    "provider",
+    "about 7 minutes on two cores",
+    {"pulumi-resource-kubernetes": "."},
+    "-X github.com/pulumi/pulumi-kubernetes/provider/v4/pkg/version.Version=v4.25.0",
+)
+# The build that has the program and the chart of each (name, version).
+RELEASES = {("kueue", "0.19.2"): CONTROLLERS, ("jobset", "0.12.0"): CONTROLLERS}
+
+
+def platform_bin() -> Path:
+    """Has pulumi, kubectl, etcd and the control plane's programs."""
+    return conda_prefix("platform", _PLATFORM) / "bin"
+
+
+def releases_of(plan: Plan) -> dict[tuple[str, str], GoBuild]:
+    wanted = {
+        (name, chart.version)
+        for cluster in plan.clusters.values()
+        for name, chart in cluster.controllers.charts.items()
+    }
+    for name, version in sorted(wanted - RELEASES.keys()):
+        known = ", ".join(known for other, known in RELEASES if other == name)
+        raise BadInputError(f"The sandbox cannot run {name} {version}. It has {known}.")
+    return {release: RELEASES[release] for release in sorted(wanted)}
+
+
+def _go() -> Path:
+    if found := shutil.which("go"):
+        reply = subprocess.run([found, "version"], capture_output=True, text=True).stdout
+        version = re.search(r"go(\d+)\.(\d+)", reply)
+        if version and (int(version[1]), int(version[2])) >= _OLDEST_GO:
+            return Path(found)
+    return conda_prefix("go", [_GO]) / "bin" / "go"
+
+
+def _copy_writable(source: Path, target: Path) -> None:
+    """Go's module cache is read-only, and a copy that kept that could not be cleared."""
+    for path in source.rglob("*"):
+        if path.is_file():
+            copy = target / path.relative_to(source)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, copy)

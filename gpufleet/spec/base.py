@@ -1,0 +1,96 @@
+"""The base model and the value types that the sections share."""
+
+import re
+from typing import Annotated, Any
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    WithJsonSchema,
+    model_validator,
+)
+from pydantic.alias_generators import to_camel
+
+from gpufleet.quantity import parse_quantity
+
+_SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+_DURATION = r"(\d{1,7}[dhms]){1,4}"
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(
+        alias_generator=to_camel,
+        extra="forbid",
+        frozen=True,
+        coerce_numbers_to_str=True,
+        defer_build=True,
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _treat_empty_as_absent(cls, data: Any) -> Any:
+        if data is None or data == "":  # Pulumi hands an empty value over as ""
+            return {}
+        if isinstance(data, dict):
+            known = {field.alias for field in cls.model_fields.values()}
+            return {k: v for k, v in data.items() if k not in known or v not in (None, "")}
+        return data
+
+
+def _lower(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("not a number. Write a whole number")
+    return value
+
+
+def _seconds(value: Any) -> int:
+    text = str(value).lower().replace(" ", "")
+    parts = re.findall(r"(\d+)([dhms])", text) if re.fullmatch(_DURATION, text) else []
+    total = sum(int(amount) * _SECONDS[unit] for amount, unit in parts)
+    if not 0 < total < 2**31:
+        raise ValueError("not a length of time. Write it with a unit, as in 90m, 12h or 7d")
+    return total
+
+
+def _positive_quantity(value: str) -> str:
+    try:
+        if parse_quantity(value) > 0:
+            return value
+    except ValueError:
+        pass
+    raise ValueError("not a positive Kubernetes quantity. Write it as in 64, 500m or 512Gi")
+
+
+def _label_key(value: str) -> str:
+    if not re.fullmatch(
+        r"([a-z0-9][-a-z0-9.]{0,252}/)?[^\W_]([-\w.]{0,61}[^\W_])?", value, re.ASCII
+    ):
+        raise ValueError("not a Kubernetes label or taint key. Write it as in example.com/name")
+    return value
+
+
+def lower_keys(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    lowered = {_lower(key): item for key, item in value.items()}
+    if len(lowered) < len(value):
+        raise ValueError("two keys differ only in letter case. Keep one")
+    return lowered
+
+
+AnyCase = BeforeValidator(_lower)
+Word = Annotated[str, AnyCase]
+Count = Annotated[int, Field(ge=0, le=10_000_000), BeforeValidator(_not_boolean)]
+Positive = Annotated[int, Field(ge=1, le=10_000_000), BeforeValidator(_not_boolean)]
+Seconds = Annotated[
+    int, BeforeValidator(_seconds), WithJsonSchema({"type": "string", "pattern": f"^{_DURATION}$"})
+]
+LabelKey = Annotated[str, AfterValidator(_label_key)]
+Quantity = Annotated[str, AfterValidator(_positive_quantity)]

@@ -1,0 +1,41 @@
+"""The top level of the stack config."""
+
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field
+
+from gpufleet.spec.base import Model, Word, lower_keys
+from gpufleet.spec.clusters import ClusterSpec, WorkerSpec
+from gpufleet.spec.platform import GkeSpec, KueueSpec, MachineSpec, MirrorsSpec, NetworkSpec
+from gpufleet.spec.teams import TeamSpec
+
+
+class FleetSpec(Model):
+    """Each field is the key `gpufleet:<field>`, but for `project`, which is `gcp:project`."""
+
+    project: str = Field(description="The Google Cloud project.")
+    name: str = Field(description="Prefix of Google resources; by default the stack's name.")
+    deletion_protection: bool = Field(True, description="Refuse to delete or replace a cluster.")
+    manager: ClusterSpec = Field(description="The cluster that takes jobs. It has no GPUs.")
+    workers: dict[str, WorkerSpec] = Field(
+        min_length=1, max_length=200, description="The clusters that run jobs, by name."
+    )
+    teams: dict[str, TeamSpec] = Field(
+        {}, max_length=1000, description="Teams by name; each is a namespace."
+    )
+    priorities: dict[str, Annotated[int, Field(ge=-(10**9), le=10**9)]] = Field(
+        {"low": -100, "high": 100},
+        max_length=50,
+        description="Priority classes and their values. A job that names none has 0.",
+    )
+    frameworks: list[Word] = Field([], description="Job kinds beyond Job and JobSet.")
+    kueue: KueueSpec = Field(default_factory=KueueSpec, description="Controller settings.")
+    gke: GkeSpec = Field(default_factory=GkeSpec, description="Upgrades and groups.")
+    network: NetworkSpec = Field(default_factory=NetworkSpec, description="Address ranges.")
+    labels: dict[str, str] = Field({}, max_length=50, description="Labels for billing reports.")
+    mirrors: MirrorsSpec = Field(
+        default_factory=MirrorsSpec, description="Other sources for charts and images."
+    )
+    machines: Annotated[dict[str, MachineSpec], BeforeValidator(lower_keys)] = Field(
+        {}, max_length=100, description="Additions to the catalog, by machine type."
+    )

@@ -1,0 +1,156 @@
+"""Validates config against the models, and salvages the valid part for further checks."""
+
+import json
+import re
+from dataclasses import dataclass
+from typing import Any, get_args
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from gpufleet.errors import NO_VALUE, Problem, suggest
+from gpufleet.spec.fleet import FleetSpec
+from gpufleet.stackfile import ENCRYPTED, StackConfig
+
+Location = tuple[str | int, ...]
+
+_PREFIX = "gpufleet:"
+_PROJECT_KEYS = ("gcp:project",)
+_EXPECTED = {
+    "bool": "true or false",
+    "int": "a whole number",
+    "float": "a number",
+    "string": "text",
+    "list": "a list, as in [a, b]",
+    "dict": "a mapping, as in {name: value}",
+    "model": "a mapping, as in {key: value}",
+    "date": "a date, as in 2027-01-31",
+    "ip": "an address range, as in 10.0.0.0/8",
+}
+
+
+@dataclass(frozen=True)
+class Parsed:
+    """`spec` lacks whatever `problems` names, and is None if nothing usable is left."""
+
+    spec: FleetSpec | None
+    problems: tuple[Problem, ...] = ()
+    dropped: tuple[Location, ...] = ()
+
+
+def parse_spec(config: StackConfig) -> Parsed:
+    data, problems = _collect(config)
+    dropped: list[Location] = []
+    while True:
+        try:
+            return Parsed(FleetSpec.model_validate(data), tuple(problems), tuple(dropped))
+        except ValidationError as error:
+            details = error.errors()
+        if not dropped:  # later rounds only report the holes that dropping has left
+            problems += [_problem(detail) for detail in _without_typo_echoes(details)]
+        locations = [d["loc"][:-1] if d["type"] == "missing" else d["loc"] for d in details]
+        if not all(locations) or not _drop(data, locations):
+            return Parsed(None, tuple(problems))
+        dropped += locations
+        # Stand-ins, so that one bad top-level value does not hide the other problems.
+        data = {"project": "unset-project", "name": "x", "manager": _STAND_IN_MANAGER, **data}
+
+
+_STAND_IN_MANAGER = {"region": "us-central1", "mode": "standard"}
+
+
+def config_path(location: Location) -> str:
+    return "gcp:project" if location == ("project",) else ".".join(map(str, location))
+
+
+def _collect(config: StackConfig) -> tuple[dict[str, Any], list[Problem]]:
+    data: dict[str, Any] = {"name": config.stack}
+    problems = []
+    for key, value in config.values.items():
+        namespace, _, name = key.rpartition(":")
+        if key in _PROJECT_KEYS or (key.startswith(_PREFIX) and name != "project"):
+            data[name] = value
+        elif key == f"{_PREFIX}project":
+            problems.append(Problem(key, value, "unknown key", "Did you mean gcp:project?"))
+        elif suggest(namespace, ["gpufleet"]).startswith("Did") and name in _keys(FleetSpec):
+            problems.append(Problem(key, NO_VALUE, "unknown key", f"Did you mean {_PREFIX}{name}?"))
+    # A deep copy that also unshares YAML aliases, since `_drop` edits in place.
+    return json.loads(json.dumps(data)), problems
+
+
+def _drop(data: dict[str, Any], locations: list[Location]) -> bool:
+    changed = False
+    for location in locations:
+        holder, key, node = None, None, data
+        for step in map(str, location):
+            if not isinstance(node, dict):  # a bad item takes its list with it
+                break
+            key = step if step in node else next((k for k in node if k.lower() == step), None)
+            holder, node = node, node.get(key or "")
+        if holder is not None and key is not None:
+            del holder[key]
+            changed = True
+    return changed
+
+
+def _without_typo_echoes(details: list[ErrorDetails]) -> list[ErrorDetails]:
+    """A misspelled required key is one problem, not an unknown key plus a missing one."""
+    typos = {(d["loc"][:-1], _problem(d).remedy) for d in details if d["type"] == "extra_forbidden"}
+    return [
+        detail
+        for detail in details
+        if detail["type"] != "missing"
+        or (detail["loc"][:-1], f"Did you mean {detail['loc'][-1]}?") not in typos
+    ]
+
+
+def _problem(detail: ErrorDetails) -> Problem:
+    location, kind, value = detail["loc"], detail["type"], detail["input"]
+    path, context = config_path(location), detail.get("ctx", {})
+    if kind == "missing":
+        field = _keys(_model_at(location[:-1]))[str(location[-1])]
+        return Problem(path, NO_VALUE, "missing", f"Add it. {field.description}")
+    if kind == "extra_forbidden":
+        known = _keys(_model_at(location[:-1]))
+        remedy = suggest(str(location[-1]), known, noun="The keys here are")
+        return Problem(path, NO_VALUE if _may_be_secret(value) else value, "unknown key", remedy)
+    if value == ENCRYPTED:
+        return Problem(path, NO_VALUE, "encrypted, but the plan needs it", "Set it in plain text.")
+    if kind == "literal_error":
+        choices = re.findall(r"'([^']*)'", context["expected"])
+        return Problem(path, value, "not a known value", suggest(str(value), choices))
+    if kind == "value_error":
+        message, _, remedy = str(context["error"]).partition(". ")
+        return Problem(path, value, message, f"{remedy}.")
+    if kind in ("greater_than_equal", "less_than_equal"):
+        remedy = f"at least {context['ge']}" if "ge" in context else f"at most {context['le']}"
+        return Problem(path, value, "out of range", f"Use {remedy}.")
+    if kind == "too_short":
+        return Problem(path, value, "empty", "Add at least one entry.")
+    if kind == "too_long":
+        return Problem(path, NO_VALUE, "too many entries", f"Keep to {context['max_length']}.")
+    expected = _EXPECTED.get(kind.partition("_")[0], "another value")
+    return Problem(path, value, "not the right kind of value", f"Write {expected}.")
+
+
+def _may_be_secret(value: Any) -> bool:
+    """The engine decrypts config first, and a misspelled key may hold anything."""
+    return not isinstance(value, bool | int | float)
+
+
+def _keys(model: type[BaseModel]) -> dict[str, Any]:
+    return {field.alias or name: field for name, field in model.model_fields.items()}
+
+
+def _model_at(location: Location) -> type[BaseModel]:
+    model: type[BaseModel] = FleetSpec
+    steps = list(location)
+    while steps:
+        annotation = _keys(model)[str(steps.pop(0))].annotation
+        while not (isinstance(annotation, type) and issubclass(annotation, BaseModel)):
+            is_collection = getattr(annotation, "__origin__", None) in (dict, list)
+            if is_collection:
+                steps.pop(0)
+            annotation = get_args(annotation)[-1 if is_collection else 0]
+        model = annotation
+    return model

@@ -1,0 +1,116 @@
+"""Settings that apply to every cluster."""
+
+from datetime import date
+from ipaddress import IPv4Network
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from gpufleet.catalog import Capacity
+from gpufleet.spec.base import AnyCase, Count, LabelKey, Model, Positive, Seconds, Word
+
+Weekday = Annotated[Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"], AnyCase]
+
+
+class NetworkSpec(Model):
+    supernet: IPv4Network = Field(
+        IPv4Network("10.0.0.0/8"),
+        description="Holds every cluster's ranges. Changing it replaces the clusters.",
+    )
+    cluster_prefix: Positive = Field(
+        14,
+        ge=12,
+        le=20,
+        description="Size of one cluster's slice of the supernet; pods get half of it. "
+        "Changing it replaces the clusters.",
+    )
+
+
+class ExclusionSpec(Model):
+    start: date = Field(description="First day, in UTC.")
+    end: date = Field(description="Upgrades resume at the start of this day.")
+    scope: Annotated[
+        Literal["no-upgrades", "no-minor-upgrades", "no-minor-or-node-upgrades"], AnyCase
+    ] = Field("no-minor-or-node-upgrades", description="What is held back.")
+
+
+class MaintenanceSpec(Model):
+    days: list[Weekday] = Field(["sat", "sun"], min_length=1, description="Days with a window.")
+    start_hour: Count = Field(2, le=23, description="Start of the window, in UTC.")
+    hours: Positive = Field(8, ge=4, le=24, description="Length of the window.")
+    exclusions: dict[str, ExclusionSpec] = Field(
+        {}, max_length=20, description="Periods without upgrades, by name."
+    )
+
+
+class GkeSpec(Model):
+    release_channel: Annotated[Literal["rapid", "regular", "stable"], AnyCase] = Field(
+        "regular", description="GKE release channel."
+    )
+    maintenance: MaintenanceSpec = Field(
+        default_factory=MaintenanceSpec, description="When GKE may upgrade clusters and nodes."
+    )
+    security_group: str | None = Field(
+        None,
+        description="`gke-security-groups@DOMAIN`, which must contain the teams' groups. "
+        "By default the domain is that of the groups.",
+    )
+
+
+class KueueSpec(Model):
+    version: str = Field("0.19.2", description="Kueue's version on every cluster.")
+    replicas: Positive = Field(
+        1, le=5, description="Replicas of Kueue and JobSet; from 2, with a disruption budget."
+    )
+    tolerations: list[LabelKey] = Field(
+        [], description="Keys of further taints that the controllers tolerate."
+    )
+    dispatcher: Annotated[Literal["all-at-once", "incremental"], AnyCase] = Field(
+        "all-at-once",
+        description="`incremental` offers a job to one more worker every five minutes.",
+    )
+    worker_order: list[str] = Field(
+        [], description="Workers that the incremental dispatcher tries first; the rest by index."
+    )
+    pods_ready_timeout: Seconds = Field(
+        "30m",
+        validate_default=True,
+        description="An admitted job whose pods are not ready by then is dispatched again.",
+    )
+    worker_lost_timeout: Seconds = Field(
+        "15m",
+        validate_default=True,
+        description="How long a worker may be unreachable before its jobs go elsewhere.",
+    )
+
+
+class MirrorsSpec(Model):
+    charts: dict[str, str] = Field(
+        {},
+        description="By chart name: an `oci://` address or a folder. `{version}` is filled in.",
+    )
+    registries: dict[str, str] = Field(
+        {}, description="By image registry host: the prefix that replaces it."
+    )
+
+
+class MachineSpec(Model):
+    """A machine that the catalog lacks, or additions to one that it has."""
+
+    zones: list[Word] = Field([], description="Zones that offer it, besides the catalog's.")
+    accelerator: Word | None = Field(None, description="Short name for quota and queue, or `cpu`.")
+    gke_type: Word | None = Field(
+        None, description="GKE's name of a new accelerator, such as `nvidia-tesla-t4`."
+    )
+    count: Positive | None = Field(None, description="Accelerators per node.")
+    vcpus: Positive | None = Field(None, description="vCPUs per node.")
+    memory_gb: Positive | None = Field(None, description="Memory per node.")
+    capacities: list[Annotated[Capacity, AnyCase]] | None = Field(
+        None, description="Capacity modes in which it is sold; for a new machine, all."
+    )
+    topology: bool | None = Field(None, description="Whether its nodes carry topology labels.")
+    boot_disk: Word | None = Field(None, description="Boot disk type.")
+    local_ssds: Count | None = Field(None, description="Local SSDs bundled with it.")
+    usd_per_hour: float | None = Field(
+        None, ge=0, le=100_000, description="Your price per node; replaces the catalog's."
+    )

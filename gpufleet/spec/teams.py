@@ -1,0 +1,63 @@
+"""Teams and their quota."""
+
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from gpufleet.spec.base import Count, Model, Seconds, lower_keys
+
+
+class QueueRulesSpec(Model):
+    """Set on a team for all of its queues, or on one accelerator's quota."""
+
+    workers: list[str] | None = Field(
+        None, min_length=1, description="The only workers that may run the jobs; by default all."
+    )
+    max_run_time: Seconds | None = Field(
+        None, description="Jobs must declare a run time of at most this."
+    )
+    weight: float | None = Field(
+        None,
+        ge=0.001,
+        le=1000,
+        description="Share of idle capacity; 1 by default. Any weight turns fair sharing on.",
+    )
+    reclaim: bool | None = Field(
+        None, description="Preempt borrowers to get the guarantee back. On by default."
+    )
+    priorities: list[str] | None = Field(
+        None, description="The priority classes that jobs may name; by default all."
+    )
+
+
+class QuotaSpec(QueueRulesSpec):
+    guaranteed: Count = Field(0, description="Always available to the team.")
+    limit: Count | None = Field(
+        None, description="Most in use at once, borrowing included; by default all there is."
+    )
+
+
+def _expand_number(value: Any) -> Any:
+    if value is None or value == "":
+        raise ValueError("empty. Write a number, or {guaranteed: N, limit: N}")
+    if isinstance(value, dict):
+        return value
+    if isinstance(value, bool) or not str(value).strip().removesuffix(".0").isdecimal():
+        raise ValueError("not a count. Write a whole number, or {guaranteed: N, limit: N}")
+    return {"guaranteed": value, "limit": value}
+
+
+Quota = Annotated[
+    QuotaSpec, BeforeValidator(_expand_number, json_schema_input_type=int | QuotaSpec)
+]
+
+
+class TeamSpec(QueueRulesSpec):
+    quota: Annotated[dict[str, Quota], BeforeValidator(lower_keys)] = Field(
+        {}, description="By accelerator. A bare number is both guarantee and limit."
+    )
+    members: list[str] = Field(
+        [],
+        max_length=200,
+        description="`group:EMAIL`, `user:EMAIL` or `serviceAccount:EMAIL`.",
+    )

@@ -1,0 +1,132 @@
+"""Reads a stack's config from its files, without the Pulumi engine."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from gpufleet import yamlio
+from gpufleet.errors import BadInputError, suggest
+
+# Stands in for a `secure:` value, which only the stack's secrets provider can decrypt.
+ENCRYPTED = "[encrypted]"
+_SUFFIXES = (".yaml", ".yml")
+
+
+@dataclass(frozen=True)
+class StackConfig:
+    """Config values under their full keys, such as `gcp:project`."""
+
+    stack: str
+    values: Mapping[str, Any]
+
+    @classmethod
+    def from_engine(cls, stack: str, values: Mapping[str, str]) -> "StackConfig":
+        """The engine hands every value over as text, with structures as JSON."""
+        return cls(stack, {key: _decode(value) for key, value in values.items()})
+
+    @classmethod
+    def from_files(
+        cls, stack: str, project: Mapping[str, Any], settings: Mapping[str, Any]
+    ) -> "StackConfig":
+        """Lays a parsed `Pulumi.<stack>.yaml` over the defaults in a parsed `Pulumi.yaml`."""
+        if settings.get("environment"):
+            raise BadInputError(
+                f"Stack {stack} imports the Pulumi ESC environment "
+                f"{json.dumps(settings['environment'])}, which cannot be read offline and may "
+                "change the fleet. Use `pulumi preview`, or keep the config in the stack file."
+            )
+        name = str(project.get("name", "gpufleet"))
+        values = {
+            key: _hide_secure(value)
+            for key, value in _config_block(settings, name, f"Pulumi.{stack}.yaml").items()
+        }
+        for key, declared in _config_block(project, name, "Pulumi.yaml").items():
+            default = declared
+            if isinstance(declared, dict):
+                default = declared.get("value", declared.get("default"))
+            if default is not None:
+                values[key] = _overlay(default, values.get(key))
+        return cls(stack, {key: _decode(value) for key, value in values.items()})
+
+
+def read_project(folder: Path) -> dict[str, Any]:
+    path = _first_file(folder, "Pulumi")
+    return yamlio.load_mapping(yamlio.read_text(path), path.name) if path else {}
+
+
+def stack_path(folder: Path, stack: str | None) -> Path:
+    """The stack's file. Without a name, the folder must hold exactly one stack."""
+    folder = folder / str(read_project(folder).get("stackConfigDir", ""))
+    stacks = sorted(
+        path.stem.removeprefix("Pulumi.")
+        for path in folder.glob("Pulumi.*.*")
+        if path.suffix in _SUFFIXES
+    )
+    if not stacks:
+        raise BadInputError(
+            f"No Pulumi.{stack or '<stack>'}.yaml in {folder.resolve()}. "
+            "Run this in the folder of your Pulumi project."
+        )
+    if stack is None and len(stacks) > 1:
+        raise BadInputError(f"Name a stack with --stack: {', '.join(stacks)}.")
+    # Pulumi also accepts organization/project/stack.
+    name = stack.rpartition("/")[2] if stack else stacks[0]
+    path = _first_file(folder, f"Pulumi.{name}") if name in stacks else None
+    if path is None:
+        raise BadInputError(f"No Pulumi.{name}.yaml here. {suggest(name, stacks)}")
+    return path
+
+
+def read_stack(folder: Path, stack: str | None) -> StackConfig:
+    path = stack_path(folder, stack)
+    settings = yamlio.load_mapping(yamlio.read_text(path), path.name)
+    return StackConfig.from_files(path.stem.removeprefix("Pulumi."), read_project(folder), settings)
+
+
+def _first_file(folder: Path, stem: str) -> Path | None:
+    return next((p for suffix in _SUFFIXES if (p := folder / f"{stem}{suffix}").is_file()), None)
+
+
+def _config_block(document: Mapping[str, Any], project: str, source: str) -> dict[str, Any]:
+    stray = [key for key in document if key.startswith(("gpufleet:", "gcp:"))]
+    if stray:
+        raise BadInputError(
+            f"{source}: Pulumi ignores {stray[0]} there. Indent it under `config:`."
+        )
+    block = document.get("config") or {}
+    if isinstance(block, str):  # the old spelling of stackConfigDir
+        return {}
+    if not isinstance(block, dict):
+        raise BadInputError(f"{source}: `config` must hold `key: value` lines.")
+    values: dict[str, Any] = {}
+    for key, value in block.items():
+        full_key = key if ":" in key else f"{project}:{key}"
+        if full_key in values:
+            raise BadInputError(f"{source}: {full_key} is set twice, once without its prefix.")
+        values[full_key] = value
+    return values
+
+
+def _overlay(default: Any, value: Any) -> Any:
+    if isinstance(default, dict) and isinstance(value, dict):
+        return {key: _overlay(default.get(key), value.get(key)) for key in {**default, **value}}
+    return default if value is None else value
+
+
+def _hide_secure(value: Any) -> Any:
+    if isinstance(value, dict):
+        if set(value) == {"secure"}:
+            return ENCRYPTED
+        return {key: _hide_secure(item) for key, item in value.items()}
+    return [_hide_secure(item) for item in value] if isinstance(value, list) else value
+
+
+def _decode(value: Any) -> Any:
+    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+        try:
+            return json.loads(value)
+        except (ValueError, RecursionError):
+            pass
+    return value

@@ -1,0 +1,161 @@
+"""Reads YAML as Go tools such as Pulumi do, within limits, and writes it back."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from gpufleet.errors import BadInputError
+
+MAX_BYTES = 1024 * 1024
+MAX_DEPTH = 64
+MAX_VALUES = 100_000
+
+_Parser = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_CONSTANTS = {
+    **dict.fromkeys(["", "~", "null", "Null", "NULL"]),
+    **dict.fromkeys(["true", "True", "TRUE"], True),
+    **dict.fromkeys(["false", "False", "FALSE"], False),
+}
+_INTEGER = re.compile(r"[-+]?(0|[1-9][0-9_]{0,30}|0x[0-9a-fA-F]{1,16}|0o[0-7]{1,22})")
+_OCTAL = re.compile(r"[-+]?0[0-7]{1,22}")
+_FLOAT = re.compile(r"[-+]?(\d{1,30}\.\d*|\.\d+)([eE][-+]?\d{1,2})?")
+
+
+class _RefusedError(Exception):
+    def __init__(self, event: Any, reason: str) -> None:
+        super().__init__(f"line {event.start_mark.line + 1}: {reason}")
+
+
+def read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            raw = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise BadInputError(f"{path}: {error.strerror}.") from None
+    if len(raw) > MAX_BYTES:
+        raise BadInputError(f"{path}: larger than the limit of {MAX_BYTES // 1024} KiB.")
+    try:
+        return raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except UnicodeDecodeError:
+        raise BadInputError(f"{path}: not UTF-8 text. Save it as UTF-8.") from None
+
+
+def load_documents(text: str, source: str) -> list[Any]:
+    """Every non-empty document. Keys are always strings, and `no` is a word, not a boolean."""
+    try:
+        return _Reader(text).documents()
+    except _RefusedError as error:
+        raise BadInputError(f"{source}, {error}") from None
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise BadInputError(f"{source}{line}: not valid YAML: {error.problem}.") from None
+    except yaml.YAMLError as error:
+        reason = str(error).splitlines()[0]
+        raise BadInputError(f"{source}: not valid YAML: {reason}.") from None
+
+
+def load_mapping(text: str, source: str) -> dict[str, Any]:
+    documents = load_documents(text, source) or [{}]
+    if len(documents) > 1 or not isinstance(documents[0], dict):
+        raise BadInputError(f"{source}: expected one YAML document of `key: value` lines.")
+    return documents[0]
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        # Go reads `1e3`, `0o7` and `y` as numbers and booleans; PyYAML would leave them bare.
+        ambiguous = re.fullmatch(r"[yYnN]|[-+.\d][\d_.]*([eEoOxX][-+]?[\da-fA-F]+)?", data)
+        style = "|" if "\n" in data else "'" if ambiguous else None
+        return self.represent_scalar("tag:yaml.org,2002:str", data, style)
+
+
+_Dumper.add_representer(str, _Dumper.represent_str)
+
+
+def dump(*documents: Any) -> str:
+    return yaml.dump_all(documents, Dumper=_Dumper, sort_keys=False, width=100)
+
+
+class _Reader:
+    """Builds values from parser events, so that limits apply before anything grows."""
+
+    def __init__(self, text: str) -> None:
+        self._events = yaml.parse(text, Loader=_Parser)
+        self._anchors: dict[str, tuple[Any, int, int]] = {}
+        self._values = 0
+        self._deepest = 0
+
+    def documents(self) -> list[Any]:
+        found = [
+            self._value(next(self._events), 0)
+            for event in self._events
+            if isinstance(event, yaml.DocumentStartEvent)
+        ]
+        return [document for document in found if document is not None]
+
+    def _count(self, event: Any, values: int, depth: int) -> None:
+        self._values += values
+        self._deepest = max(self._deepest, depth)
+        if self._values > MAX_VALUES:
+            raise _RefusedError(event, f"more than {MAX_VALUES:,} values, aliases expanded.")
+        if depth > MAX_DEPTH:
+            raise _RefusedError(event, f"nested more than {MAX_DEPTH} levels deep.")
+
+    def _value(self, event: Any, depth: int) -> Any:
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self._anchors:
+                raise _RefusedError(event, f"*{event.anchor} names no finished anchor above it.")
+            value, size, height = self._anchors[event.anchor]
+            self._count(event, size, depth + height)
+            return value
+        values_before, deepest_before, self._deepest = self._values, self._deepest, depth
+        self._count(event, 1, depth)
+        if isinstance(event, yaml.ScalarEvent):
+            value = _scalar(event)
+        elif isinstance(event, yaml.SequenceStartEvent):
+            value = []
+            while not isinstance(item := next(self._events), yaml.SequenceEndEvent):
+                value.append(self._value(item, depth + 1))
+        else:
+            value = self._mapping(depth)
+        if event.anchor:
+            size, height = self._values - values_before, self._deepest - depth
+            self._anchors[event.anchor] = (value, size, height)
+        self._deepest = max(self._deepest, deepest_before)
+        return value
+
+    def _mapping(self, depth: int) -> dict[str, Any]:
+        own: dict[str, Any] = {}
+        merged: dict[str, Any] = {}
+        while not isinstance(key := next(self._events), yaml.MappingEndEvent):
+            if not isinstance(key, yaml.ScalarEvent):
+                raise _RefusedError(key, "a key must be plain text.")
+            value = self._value(next(self._events), depth + 1)
+            if key.value == "<<" and not key.style:
+                for part in value if isinstance(value, list) else [value]:
+                    if not isinstance(part, dict):
+                        raise _RefusedError(key, "`<<` can only merge mappings.")
+                    merged = {**part, **merged}
+            elif key.value in own:
+                raise _RefusedError(key, f"the key {key.value!r} appears twice. Keep one.")
+            else:
+                own[key.value] = value
+        return {**merged, **own}
+
+
+def _scalar(event: yaml.ScalarEvent) -> Any:
+    text = event.value
+    if event.style or event.tag == "tag:yaml.org,2002:str":
+        return text
+    if text in _CONSTANTS:
+        return _CONSTANTS[text]
+    if _OCTAL.fullmatch(text):
+        return int(text, 8)
+    if _INTEGER.fullmatch(text):
+        return int(text.replace("_", ""), 0)
+    return float(text) if _FLOAT.fullmatch(text) else text

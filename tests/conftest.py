@@ -1,0 +1,23 @@
+from typing import NamedTuple
+
+import pytest
+
+from gpufleet.cli import main
+
+
+class Result(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs the command line in this process, in the current folder."""
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as ending:
+            main([str(argument) for argument in arguments])
+        return Result(ending.value.code or 0, *capsys.readouterr())
+
+    return run

@@ -1,0 +1,1 @@
+"""Read-only questions to Google Cloud's REST APIs."""

@@ -1,0 +1,151 @@
+"""A small client for Google's REST APIs."""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Iterator, Mapping
+from typing import Any
+from urllib.parse import urlsplit
+
+import requests
+
+from gpufleet.errors import BadInputError, CannotTellError
+
+TOKEN_VARIABLE = "GOOGLE_OAUTH_ACCESS_TOKEN"
+ADDRESS_VARIABLE = "GPUFLEET_GOOGLE_API"
+_LOOPBACK = ("127.0.0.1", "::1", "localhost")
+_TIMEOUT_SECONDS = 60
+_SIGN_IN = f"Run `gcloud auth login`, or set {TOKEN_VARIABLE}."
+
+
+class GoogleApiError(CannotTellError):
+    """Google refused. `reason` is its ErrorInfo reason, such as SERVICE_DISABLED, or empty."""
+
+    def __init__(self, message: str, status: int, reason: str) -> None:
+        super().__init__(message)
+        self.status, self.reason = status, reason
+
+
+def access_token() -> str:
+    token = os.environ.get(TOKEN_VARIABLE, "").strip() or _gcloud_token()
+    # The HTTP library would quote a malformed header, token and all, in its error.
+    if not (token.isascii() and token.isprintable()) or " " in token:
+        raise CannotTellError(f"The Google access token is not one word of ASCII. {_SIGN_IN}")
+    return token
+
+
+def _gcloud_token() -> str:
+    gcloud = shutil.which("gcloud")
+    if gcloud is None:
+        raise CannotTellError(
+            "No Google credentials: gcloud is not on PATH. Install it and run "
+            f"`gcloud auth login`, or set {TOKEN_VARIABLE}."
+        )
+    try:
+        reply = subprocess.run(
+            [gcloud, "auth", "print-access-token"],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=_TIMEOUT_SECONDS,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise CannotTellError(f"gcloud gave no access token: {error}. {_SIGN_IN}") from None
+    if reply.returncode or not reply.stdout.strip():
+        said = reply.stderr.strip().partition("\n")[0].rstrip(".") or "it printed nothing"
+        raise CannotTellError(f"gcloud gave no access token: {said}. {_SIGN_IN}")
+    return reply.stdout.strip()
+
+
+class GoogleApi:
+    """Calls are counted against `project`. A `service` is the first word of its host name."""
+
+    def __init__(self, project: str) -> None:
+        self.project = project
+        self._stand_in = _stand_in_address()
+        self._token = access_token()
+
+    def get(self, service: str, path: str, query: Mapping[str, Any] | None = None) -> Any:
+        return self._call("GET", service, path, params=query)
+
+    def post(self, service: str, path: str, body: Mapping[str, Any]) -> Any:
+        return self._call("POST", service, path, json=body)
+
+    def items(
+        self, service: str, path: str, key: str, query: Mapping[str, Any] | None = None
+    ) -> Iterator[Any]:
+        """The entries under `key` on every page."""
+        token, seen = None, set()
+        while True:
+            page = self.get(service, path, {**(query or {}), "pageToken": token})
+            yield from page.get(key, [])
+            token = page.get("nextPageToken")
+            if not token:
+                return
+            if token in seen:
+                raise CannotTellError(f"{service}.googleapis.com repeats a page. Try again.")
+            seen.add(token)
+
+    def _call(self, method: str, service: str, path: str, **arguments: Any) -> Any:
+        host = f"{service}.googleapis.com"
+        base = f"{self._stand_in}/{service}" if self._stand_in else f"https://{host}"
+        try:
+            with requests.Session() as session:
+                session.trust_env = not self._stand_in  # a proxy has no way to loopback
+                reply = session.request(
+                    method,
+                    f"{base}/{path}",
+                    auth=self._sign,
+                    timeout=_TIMEOUT_SECONDS,
+                    allow_redirects=False,
+                    **arguments,
+                )
+        except requests.RequestException as error:
+            raise CannotTellError(
+                f"Cannot reach {host} ({type(error).__name__}). Check the network and try again."
+            ) from None
+        try:
+            body = reply.json()
+        except ValueError:
+            body = None
+        if reply.status_code != requests.codes.ok:
+            raise self._refusal(host, reply.status_code, body)
+        if not isinstance(body, dict):
+            raise CannotTellError(f"{host} did not answer in JSON. Check for a proxy in between.")
+        return body
+
+    def _sign(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
+        request.headers["Authorization"] = f"Bearer {self._token}"
+        # Without it, a person's token is counted against gcloud's own project and refused.
+        request.headers["X-Goog-User-Project"] = self.project
+        return request
+
+    def _refusal(self, host: str, status: int, body: Any) -> GoogleApiError:
+        error = body.get("error") if isinstance(body, dict) else None
+        error = error if isinstance(error, dict) else {}
+        reasons = (detail["reason"] for detail in error.get("details", []) if "reason" in detail)
+        reason = next(reasons, "")
+        remedy = {
+            400: f"Check the project id, {self.project}.",
+            401: _SIGN_IN,
+            403: f"Check the project id, {self.project}, and this account's roles there.",
+            404: f"Check the project id, {self.project}.",
+        }.get(status, "Try again in a minute.")
+        if reason == "SERVICE_DISABLED":
+            remedy = f"Run `gcloud services enable {host} --project {self.project}`."
+        said = str(error.get("message", "no reason given")).rstrip(".")
+        return GoogleApiError(f"{host} answered {status}: {said}. {remedy}", status, reason)
+
+
+def _stand_in_address() -> str:
+    """Loopback only, so that a stray setting cannot send the token to another host."""
+    address = os.environ.get(ADDRESS_VARIABLE, "").rstrip("/")
+    try:
+        usable = not address or urlsplit(address).hostname in _LOOPBACK
+    except ValueError:
+        usable = False
+    if not usable:
+        raise BadInputError(
+            f"{ADDRESS_VARIABLE}={address}: not a loopback address. It is for tests: unset it."
+        )
+    return address

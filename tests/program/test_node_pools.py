@@ -1,0 +1,172 @@
+"""Node pools: every machine of the catalog, in every capacity mode."""
+
+from dataclasses import replace
+from functools import cache
+from typing import get_args
+
+import pytest
+
+from components import StandardWorker
+from components.network import Subnet
+from gpufleet.catalog import GPU_RESOURCE, Capacity, builtin_catalog, region_of
+from gpufleet.errors import ConfigError
+from tests.builders import EXAMPLE_STACKS, REMOVE, h100, plan_of
+from tests.program import tofu
+from tests.program.mocks import NODE_POOL, run_example, run_program
+
+CATALOG = builtin_catalog()
+MACHINES = [*CATALOG.machines.values(), *map(CATALOG.machine, ["e2-highmem-8", "n2d-standard-64"])]
+SOLD = [(machine, mode) for machine in MACHINES for mode in machine.capacities]
+UNSOLD = [(m, mode) for m in MACHINES for mode in get_args(Capacity) if mode not in m.capacities]
+ONE_ZONE = ["us-central1-a"]
+VARIATIONS = {
+    "plain": h100(nodes=10),
+    "old-driver": h100(driver="default"),
+    "compact": h100("on-demand", compact=True, zones=ONE_ZONE),
+    "shared": h100("reservation", zones=ONE_ZONE, reservation={"name": "r", "project": "owner-1"}),
+    "ssd": {"machine": "g2-standard-24", "capacity": "spot", "maxNodes": 2, "localSsd": True},
+}
+
+
+def worker_with(machine, mode):
+    zone = (machine.zones or machine.limited_zones or ONE_ZONE)[0]
+    pool = {"machine": machine.name, "capacity": mode, "maxNodes": 2, "zones": [zone]}
+    if mode == "reservation":
+        pool["reservation"] = {"name": "held"}
+    return worker_in(region_of(zone), {f"{machine.name}-{mode}": pool})
+
+
+def worker_in(region, pools):
+    return {"region": region, "mode": "standard", "topologyAware": False, "pools": pools}
+
+
+def plan_with(workers):
+    numbered = {f"w{i}": {**worker, "index": i} for i, worker in enumerate(workers, start=1)}
+    return plan_of({"workers": numbered, "teams": REMOVE})
+
+
+@cache
+def registered():
+    """Node pools by name. Only the clusters are registered, which is much quicker."""
+    groups = {("us-central1", "variations"): VARIATIONS}
+    for machine, mode in SOLD:
+        worker = worker_with(machine, mode)
+        groups.setdefault((worker["region"], mode), {}).update(worker["pools"])
+    plan = plan_with([worker_in(region, pools) for (region, _), pools in groups.items()])
+    subnet, account = Subnet("vpc", "subnet", "pods"), "nodes@my-project.iam.gserviceaccount.com"
+
+    def program():
+        for name, worker in plan.workers.items():
+            StandardWorker(name, plan, worker, subnet, account)
+
+    return {pool.inputs["name"]: pool for pool in run_program(program).all(NODE_POOL)}
+
+
+def pools_sold(*modes):
+    found = [(m, registered()[f"{m.name}-{mode}"].inputs) for m, mode in SOLD if mode in modes]
+    assert found
+    return found
+
+
+def test_googles_provider_accepts_every_pool_and_every_example_stack():
+    examples = [resource for stack in EXAMPLE_STACKS for resource in run_example(stack).google]
+    assert len(registered()) == len(SOLD) + len(VARIATIONS) + 1
+    assert tofu.validate([*examples, *registered().values()]) == []
+
+
+def test_googles_provider_refuses_bad_arguments():
+    good = registered()["plain"]
+    mistakes = {
+        "SHORT_LIVED": {"upgradeSettings": {"strategy": "SHORT_LIVED"}},
+        "flexStrat": {"nodeConfig": {**good.inputs["nodeConfig"], "flexStrat": True}},
+        '"enabled" is required': {"queuedProvisioning": {}},
+    }
+    bad = {text: replace(good, inputs=good.inputs | edit) for text, edit in mistakes.items()}
+    errors = dict(tofu.validate([good, *bad.values()]))
+    assert set(errors) == set(bad.values())
+    for text, resource in bad.items():
+        assert text in errors[resource]
+
+
+def test_a_mode_in_which_a_machine_is_not_sold_is_refused():
+    assert (CATALOG.machine("a3-highgpu-1g"), "on-demand") in UNSOLD
+    for machine, mode in UNSOLD:
+        with pytest.raises(ConfigError) as refusal:
+            plan_with([worker_with(machine, mode)])
+        (problem,) = refusal.value.problems
+        assert (problem.path.rpartition(".")[2], problem.value) == ("capacity", mode)
+        assert problem.message == f"Google does not sell {machine.name} that way"
+        assert problem.remedy == f"Use one of: {', '.join(machine.capacities)}."
+
+
+@pytest.mark.parametrize("mode", ["queued", "flex-start"])
+def test_dws_pools_follow_gkes_rules(mode):
+    for _, pool in pools_sold(mode):
+        nodes = pool["nodeConfig"]
+        assert nodes["flexStart"] is True
+        assert pool.get("queuedProvisioning") == ({"enabled": True} if mode == "queued" else None)
+        assert pool["initialNodeCount"] == 0
+        assert pool["autoscaling"] == {
+            "totalMinNodeCount": 0,
+            "totalMaxNodeCount": 2,
+            "locationPolicy": "ANY",
+        }
+        assert nodes["reservationAffinity"] == {"consumeReservationType": "NO_RESERVATION"}
+        assert pool["management"] == {"autoRepair": False, "autoUpgrade": True}
+        assert not {"nodeCount", "upgradeSettings", "placementPolicy"} & set(pool)
+        # GKE adds the taints and labels; declared ones would show as drift.
+        assert not {"spot", "maxRunDuration", "taints", "labels"} & set(nodes)
+
+
+def test_a_cluster_with_dws_pools_also_has_an_ordinary_one():
+    system = run_example("dev").one(NODE_POOL, "dev/iowa/system").inputs
+    assert not {"flexStart", "spot", "guestAccelerators", "taints"} & set(system["nodeConfig"])
+    assert system["autoscaling"]["totalMinNodeCount"] >= 1
+
+
+def test_the_h100_pool_of_the_dev_stack():
+    pool = run_example("dev").one(NODE_POOL, "dev/iowa/h100").inputs
+    assert pool["autoscaling"]["totalMaxNodeCount"] == 10
+    assert pool["nodeLocations"] == ["us-central1-a", "us-central1-b", "us-central1-c"]
+    assert pool["nodeConfig"]["ephemeralStorageLocalSsdConfig"] == {"localSsdCount": 16}
+    assert pool["nodeConfig"]["imageType"] == "COS_CONTAINERD"  # LATEST exists only there
+    assert pool["nodeConfig"]["guestAccelerators"] == [
+        {
+            "type": "nvidia-h100-80gb",
+            "count": 8,
+            "gpuDriverInstallationConfig": {"gpuDriverVersion": "LATEST"},
+        }
+    ]
+
+
+def test_gpus_and_bundled_ssds_are_declared():
+    for machine, pool in pools_sold(*get_args(Capacity)):
+        nodes = pool["nodeConfig"]
+        ssds = nodes.get("ephemeralStorageLocalSsdConfig", {}).get("localSsdCount", 0)
+        assert ssds == (machine.local_ssds if machine.fixed_ssds else 0)
+        gpus = [gpu["count"] for gpu in nodes.get("guestAccelerators", [])]
+        assert gpus == ([machine.count] if machine.accelerator.resource == GPU_RESOURCE else [])
+
+
+def test_other_modes_are_not_dws():
+    for _, pool in pools_sold("spot", "on-demand", "reservation"):
+        assert "flexStart" not in pool["nodeConfig"] and "queuedProvisioning" not in pool
+        assert pool["management"]["autoRepair"]
+        assert pool["nodeConfig"].get("spot", False) == pool["name"].endswith("-spot")
+
+
+def test_a_reservation_is_named_and_kept_full():
+    pool = registered()["shared"].inputs
+    affinity = pool["nodeConfig"]["reservationAffinity"]
+    assert affinity["consumeReservationType"] == "SPECIFIC_RESERVATION"
+    assert affinity["values"] == ["projects/owner-1/reservations/r"]
+    assert pool["initialNodeCount"] == pool["autoscaling"]["totalMinNodeCount"] == 2
+
+
+def test_optional_settings_reach_the_pool():
+    compact, old, ssd = (registered()[name].inputs for name in ("compact", "old-driver", "ssd"))
+    assert compact["placementPolicy"] == {"type": "COMPACT"}
+    assert compact["upgradeSettings"]["maxSurge"] == 0
+    (gpu,) = old["nodeConfig"]["guestAccelerators"]
+    assert gpu["gpuDriverInstallationConfig"] == {"gpuDriverVersion": "DEFAULT"}
+    assert ssd["nodeConfig"]["ephemeralStorageLocalSsdConfig"] == {"localSsdCount": 2}

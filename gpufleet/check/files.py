@@ -1,0 +1,115 @@
+"""Finds the jobs in a manifest file."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from gpufleet import labels, yamlio
+from gpufleet.check.job import Job, Json, dig
+from gpufleet.check.kinds import KINDS
+from gpufleet.check.schema import Schema
+from gpufleet.errors import NO_VALUE, BadInputError, Problem, show, suggest
+from gpufleet.frameworks import Framework
+
+
+@dataclass
+class JobFile:
+    jobs: list[Job] = field(default_factory=list)
+    # Objects that are not jobs, as Kind/name.
+    skipped: list[str] = field(default_factory=list)
+
+
+def read_jobs(
+    text: str, source: str, frameworks: Sequence[Framework], namespace: str | None = None
+) -> JobFile:
+    """Raises one error for all that is malformed. `namespace` is for jobs that name none."""
+    reader = _Reader(source, frameworks, namespace)
+    documents = yamlio.load_documents(text, source)
+    for place, document in enumerate(documents, 1):
+        for at, manifest in _objects(document, ""):
+            prefix = f"document {place}, " if len(documents) > 1 else ""
+            reader.errors += [f"{prefix}{problem}" for problem in reader.read(manifest, at)]
+    if count := len(reader.errors):
+        heading = f"{source} has {count} problem{'' if count == 1 else 's'}:"
+        raise BadInputError("\n".join([heading, *(f"  - {error}" for error in reader.errors)]))
+    if not reader.found.jobs:
+        kinds = " or ".join(framework.kind for framework in frameworks)
+        others = f", only {', '.join(reader.found.skipped)}" if reader.found.skipped else ""
+        raise BadInputError(f"{source} holds no {kinds}{others}.")
+    return reader.found
+
+
+def _objects(document: Any, at: str) -> Iterator[tuple[str, Any]]:
+    kind = document.get("kind") if isinstance(document, dict) else None
+    if not (isinstance(kind, str) and kind.endswith("List")):
+        yield at, document
+    elif not isinstance(items := document.get("items") or [], list):
+        yield f"{at}.items", None
+    else:
+        # The items of a typed list, such as the API's JobList, leave out their type.
+        implied = {"kind": kind.removesuffix("List"), "apiVersion": document.get("apiVersion")}
+        for place, item in enumerate(items):
+            typed = implied | item if isinstance(item, dict) and kind != "List" else item
+            yield from _objects(typed, f"{at}.items[{place}]")
+
+
+def _problem(at: str, value: Any, message: str, remedy: str) -> Problem:
+    return Problem(at.removeprefix(".") or "the document", value, message, remedy)
+
+
+class _Reader:
+    def __init__(self, source: str, frameworks: Sequence[Framework], namespace: str | None) -> None:
+        self._source, self._namespace = source, namespace
+        self._frameworks = {framework.kind: framework for framework in frameworks}
+        self.found = JobFile()
+        self.errors: list[str] = []
+
+    def read(self, manifest: Any, at: str) -> list[Problem]:
+        if not isinstance(manifest, dict):
+            remedy = "Give objects with apiVersion, kind, metadata and spec."
+            return [_problem(at, manifest, "not a Kubernetes object", remedy)]
+        kind = manifest.get("kind")
+        if not isinstance(kind, str) or not kind:
+            remedy = f"Write `kind: {next(iter(self._frameworks))}` or the like."
+            return [_problem(f"{at}.kind", NO_VALUE, "missing", remedy)]
+        if kind in self._frameworks or kind == "Pod":
+            return self._job(manifest, at, self._frameworks.get(kind))
+        schema = Schema({})
+        metadata = schema.clean(manifest.get("metadata") or {}, "V1ObjectMeta", f"{at}.metadata")
+        if schema.problems:
+            return schema.problems
+        if labels.QUEUE_NAME in metadata.get("labels", {}):
+            remedy = suggest(kind, self._frameworks)
+            return [_problem(f"{at}.kind", kind, "not a job kind of this fleet", remedy)]
+        self.found.skipped.append(f"{kind}/{metadata.get('name', '')}")
+        return []
+
+    def _job(self, raw: Json, at: str, framework: Framework | None) -> list[Problem]:
+        kind = KINDS[framework.name] if framework else None
+        top_level = {
+            **dict.fromkeys(["apiVersion", "kind", "status"], "object"),
+            "metadata": "V1ObjectMeta",
+            "spec": kind.spec_type if kind else "object",
+        }
+        schema = Schema({"Manifest": top_level, **(kind.types if kind else {})})
+        manifest = schema.clean(raw, "Manifest", at)
+        problems = schema.problems
+        version = f"{framework.group}/{framework.version}" if framework else "v1"
+        if manifest.get("apiVersion") != version:
+            given, message = manifest.get("apiVersion", NO_VALUE), f"not that of a {raw['kind']}"
+            message = "missing" if given is NO_VALUE else message
+            problems.append(_problem(f"{at}.apiVersion", given, message, f"Use {version}."))
+        if manifest.get("metadata", {}) is None:
+            return problems
+        namespace = dig(manifest, "metadata", "namespace") or self._namespace
+        if not namespace:
+            remedy = "Set it to your team, or pass -n TEAM."
+            problems.append(_problem(f"{at}.metadata.namespace", NO_VALUE, "missing", remedy))
+        elif self._namespace and namespace != self._namespace:
+            message, remedy = f"not the {show(self._namespace)} given with -n", "Drop one of them."
+            problems.append(_problem(f"{at}.metadata.namespace", namespace, message, remedy))
+        if not problems:
+            pod_sets = tuple(kind.pod_sets(manifest.get("spec", {}))) if kind else ()
+            job = Job(self._source, raw["kind"], str(namespace), manifest, framework, pod_sets)
+            self.found.jobs.append(job)
+        return problems

@@ -1,0 +1,213 @@
+"""A job of any kind, reduced to what queues and nodes see of it."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+from typing import Any
+
+from gpufleet import labels
+from gpufleet.frameworks import Framework
+from gpufleet.quantity import MIB, format_bytes, parse_quantity
+
+Json = Mapping[str, Any]
+# By resource. CPU is exact to the millicore; everything else is whole.
+Amounts = Mapping[str, Fraction]
+
+REQUIRED_TOPOLOGY = "kueue.x-k8s.io/podset-required-topology"
+PREFERRED_TOPOLOGY = "kueue.x-k8s.io/podset-preferred-topology"
+
+
+@dataclass(frozen=True)
+class Finding:
+    rule: str
+    message: str
+
+
+def dig(value: Any, *keys: str, default: Any = None) -> Any:
+    for key in keys:
+        if key not in value:
+            return default
+        value = value[key]
+    return value
+
+
+@dataclass(frozen=True)
+class Container:
+    at: str
+    spec: Json
+
+    def stated(self, side: str) -> dict[str, Fraction]:
+        """Its `requests` or its `limits`, as written."""
+        written = dig(self.spec, "resources", side, default={})
+        return {resource: parse_quantity(amount) for resource, amount in written.items()}
+
+    @cached_property
+    def requests(self) -> Amounts:
+        return self.stated("limits") | self.stated("requests")
+
+
+@dataclass(frozen=True)
+class PodSet:
+    """Identical pods that run at once. `name` is the one in Kueue's Workload."""
+
+    name: str
+    template_at: str
+    count: int
+    template: Json
+
+    @property
+    def at(self) -> str:
+        return f"{self.template_at}.spec"
+
+    @property
+    def spec(self) -> Json:
+        return dict(self.template.get("spec", {}))
+
+    @property
+    def annotations(self) -> Mapping[str, str]:
+        return dict(dig(self.template, "metadata", "annotations", default={}))
+
+    @property
+    def selector(self) -> Mapping[str, str]:
+        return dict(self.spec.get("nodeSelector", {}))
+
+    @property
+    def affinity_terms(self) -> list[list[Json]]:
+        """A node must match every expression of at least one term."""
+        required = ("nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution")
+        terms = dig(self.spec, "affinity", *required, "nodeSelectorTerms", default=[])
+        return [term.get("matchExpressions", []) for term in terms]
+
+    @property
+    def tolerations(self) -> list[Json]:
+        return list(self.spec.get("tolerations", []))
+
+    @property
+    def tolerates_spot(self) -> bool:
+        return any(
+            toleration.get("key", "") in ("", labels.SPOT)
+            and toleration.get("effect", "") in ("", "NoSchedule")
+            and (toleration.get("operator") == "Exists" or toleration.get("value") == "true")
+            for toleration in self.tolerations
+        )
+
+    @property
+    def by_topology(self) -> bool:
+        return any(
+            key.startswith("kueue.x-k8s.io/podset-") and "-topology" in key
+            for key in self.annotations
+        )
+
+    def has_volume(self, source: str) -> bool:
+        return any(source in volume for volume in self.spec.get("volumes", []))
+
+    @cached_property
+    def main_containers(self) -> list[Container]:
+        return list(self._containers("containers"))
+
+    @cached_property
+    def init_containers(self) -> list[Container]:
+        return list(self._containers("initContainers"))
+
+    @property
+    def containers(self) -> list[Container]:
+        return self.main_containers + self.init_containers
+
+    def _containers(self, field: str) -> Iterator[Container]:
+        for place, spec in enumerate(self.spec.get(field, [])):
+            yield Container(f"{self.at}.{field}[{spec.get('name') or place}]", spec)
+
+    @cached_property
+    def requests(self) -> Amounts:
+        """Of one pod, by Kubernetes' rules, rounded up as Kueue does."""
+        sidecars: Amounts = {}
+        peaks = []
+        for container in self.init_containers:
+            peaks.append(add([sidecars, container.requests]))
+            if container.spec.get("restartPolicy") == "Always":
+                sidecars = peaks[-1]
+        peaks.append(add([sidecars, *(container.requests for container in self.main_containers)]))
+        needed = {name: max(peak.get(name, Fraction()) for peak in peaks) for name in add(peaks)}
+        for name, amount in Container(self.at, self.spec).requests.items():
+            if name in ("cpu", "memory") or name.startswith("hugepages-"):
+                needed[name] = amount
+        overhead = {name: parse_quantity(v) for name, v in self.spec.get("overhead", {}).items()}
+        return {
+            name: Fraction(math.ceil(amount * 1000), 1000)
+            if name == "cpu"
+            else Fraction(math.ceil(amount))
+            for name, amount in sorted(add([needed, overhead]).items())
+        }
+
+    @property
+    def total(self) -> Amounts:
+        return {name: amount * self.count for name, amount in self.requests.items()}
+
+    def takes(self, resource: str) -> Fraction:
+        return self.requests.get(resource, Fraction())
+
+
+@dataclass(frozen=True)
+class Job:
+    source: str
+    kind: str
+    namespace: str
+    manifest: Json
+    # None for a bare Pod, which no queue takes.
+    framework: Framework | None
+    pod_sets: tuple[PodSet, ...]
+
+    @property
+    def name(self) -> str:
+        metadata = self.manifest.get("metadata", {})
+        return str(metadata.get("name") or metadata.get("generateName", ""))
+
+    def label(self, key: str) -> str:
+        return str(dig(self.manifest, "metadata", "labels", key, default=""))
+
+    @property
+    def queue_name(self) -> str:
+        return self.label(labels.QUEUE_NAME)
+
+    @property
+    def by_topology(self) -> bool:
+        return any(pods.by_topology for pods in self.pod_sets)
+
+    @cached_property
+    def total(self) -> Amounts:
+        return dict(sorted(add(pods.total for pods in self.pod_sets).items()))
+
+
+def add(parts: Iterable[Amounts]) -> Amounts:
+    total: dict[str, Fraction] = {}
+    for part in parts:
+        for name, amount in part.items():
+            total[name] = total.get(name, Fraction()) + amount
+    return total
+
+
+def counted(amounts: Amounts) -> Amounts:
+    """The part that quota covers."""
+    return {k: v for k, v in amounts.items() if not k.startswith(labels.UNCOUNTED_PREFIXES)}
+
+
+def spell(resource: str, amount: Fraction | int) -> str:
+    """An exact Kubernetes quantity."""
+    if _in_bytes(resource):
+        return format_bytes(amount)
+    return str(amount) if amount.denominator == 1 else f"{math.ceil(amount * 1000)}m"
+
+
+def describe(resource: str, amount: Fraction | int) -> str:
+    """For people: as `spell`, but bytes that no suffix divides are rounded."""
+    exact = spell(resource, amount)
+    if _in_bytes(resource) and len(exact) > 6:
+        mebibytes = amount / MIB
+        return f"{float(mebibytes) / 1024:.1f}Gi" if mebibytes >= 1024 else f"{int(mebibytes)}Mi"
+    return exact
+
+
+def _in_bytes(resource: str) -> bool:
+    return resource.startswith(("memory", "ephemeral-storage", "hugepages-"))

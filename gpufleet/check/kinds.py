@@ -1,0 +1,66 @@
+"""What `check` knows about each job kind. A new kind is one entry of `KINDS`."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+
+from gpufleet.check.job import Json, PodSet, dig
+
+
+@dataclass(frozen=True)
+class Kind:
+    pod_sets: Callable[[Json], Iterator[PodSet]]
+    # The type of `spec`: one of the Kubernetes client's models, or one of `types`.
+    spec_type: str
+    # Fields by type, for a custom resource. `object` stands for a part that is not looked into.
+    types: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    # Kueue replaces this value of managedBy, as it does a missing one.
+    own_controller: str = ""
+
+    @property
+    def built_in(self) -> bool:
+        """The API server validates the pod templates of these alone."""
+        return not self.types
+
+
+def _job_pods(name: str, at: str, job_spec: Json, replicas: int = 1) -> PodSet:
+    parallelism = job_spec.get("parallelism", 1)
+    at_once = min(parallelism, job_spec.get("completions", parallelism))
+    return PodSet(name, f"{at}.template", replicas * at_once, job_spec.get("template", {}))
+
+
+def _job(spec: Json) -> Iterator[PodSet]:
+    yield _job_pods("main", "spec", spec)
+
+
+def _jobset(spec: Json) -> Iterator[PodSet]:
+    for job in spec.get("replicatedJobs", []):
+        name, job_spec = job.get("name", ""), dig(job, "template", "spec", default={})
+        at = f"spec.replicatedJobs[{name}].template.spec"
+        yield _job_pods(name, at, job_spec, job.get("replicas", 1))
+
+
+_JOBSET_TYPES = {
+    "JobSetSpec": {
+        "replicatedJobs": "list[ReplicatedJob]",
+        "managedBy": "str",
+        "suspend": "bool",
+        "ttlSecondsAfterFinished": "int",
+        "volumeClaimPolicies": "list[object]",
+        **dict.fromkeys(
+            ["network", "successPolicy", "failurePolicy", "startupPolicy", "coordinator"], "object"
+        ),
+    },
+    "ReplicatedJob": {
+        "name": "str",
+        "groupName": "str",
+        "replicas": "int",
+        "template": "V1JobTemplateSpec",
+        "dependsOn": "list[object]",
+    },
+}
+
+# By the name of the framework.
+KINDS = {
+    "job": Kind(_job, "V1JobSpec", own_controller="kubernetes.io/job-controller"),
+    "jobset": Kind(_jobset, "JobSetSpec", _JOBSET_TYPES, "jobset.sigs.k8s.io/jobset-controller"),
+}

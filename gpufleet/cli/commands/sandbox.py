@@ -1,5 +1,192 @@
 """`gpufleet sandbox`."""
 
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import shlex
+import signal
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
-app = typer.Typer(help="Rehearse a stack on this machine.", no_args_is_help=True)
+from gpufleet.cli.common import Stack, load_plan, print_table
+from gpufleet.errors import BadInputError, suggest
+
+if TYPE_CHECKING:
+    from gpufleet.sandbox.session import Sandbox
+
+app = typer.Typer(
+    help="Rehearse a stack on this machine, with real controllers and a simulated Google Cloud.",
+    no_args_is_help=True,
+)
+_PASS_THROUGH = {"allow_extra_args": True, "ignore_unknown_options": True}
+# The engine's default depends on the number of cores, though it mostly waits.
+_PARALLEL = ("--parallel", "64")
+_NOISE = re.compile(
+    r"^@ \w+\.|^ [-+~ ]+ .* (creat|updat|delet|replac)ing( \w+)? \(\d+s\)|^    \S+:\S+:\S+ \S+ +$"
+)
+
+
+class Stock(StrEnum):
+    IN = "in"
+    OUT = "out"
+    NO_QUOTA = "no-quota"
+
+
+def _open(stack: str | None) -> Sandbox:
+    from gpufleet.sandbox.session import Sandbox
+
+    return Sandbox(Path(), stack)
+
+
+@contextlib.contextmanager
+def _started(stack: str | None, *, keep: bool) -> Iterator[Sandbox]:
+    """Without `keep`, a sandbox that was not running is stopped again. Ctrl-C always stops it."""
+    sandbox = _open(stack)
+    keep = keep or sandbox.running
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
+    try:
+        sandbox.start()
+        yield sandbox
+    except KeyboardInterrupt:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        print("\nInterrupted: stopping the sandbox.", file=sys.stderr)
+        keep = False
+        raise typer.Exit(130) from None
+    finally:
+        if not keep:
+            sandbox.stop()
+
+
+def _run_with_progress(sandbox: Sandbox, arguments: Sequence[str]) -> int:
+    """Shows the engine's output without its `creating...` lines."""
+    reading, writing = os.pipe()
+
+    def relay() -> None:
+        with os.fdopen(reading, errors="replace") as lines:
+            for line in lines:
+                if not _NOISE.search(line):
+                    print(line, end="", flush=True)
+
+    thread = threading.Thread(target=relay, daemon=True)
+    thread.start()
+    try:
+        return sandbox.pulumi([*arguments, *_PARALLEL], stdout=writing)
+    finally:
+        os.close(writing)
+        thread.join(5)
+
+
+@app.command(context_settings=_PASS_THROUGH)
+def up(context: typer.Context, stack: Stack = None) -> None:
+    """Run `pulumi up` in the sandbox, starting it if need be. Other flags go to Pulumi."""
+    with _started(stack, keep=True) as sandbox:
+        status = _run_with_progress(sandbox, ["up", "--yes", "--skip-preview", *context.args])
+    if status:
+        print(f"The sandbox is still running. Its logs are in {sandbox.home.logs}", file=sys.stderr)
+    else:
+        _print_access(sandbox)
+    raise typer.Exit(min(abs(status), 1))
+
+
+@app.command(context_settings=_PASS_THROUGH)
+def preview(context: typer.Context, stack: Stack = None) -> None:
+    """Run `pulumi preview` against the sandbox, or against nothing if none is running."""
+    with _started(stack, keep=False) as sandbox:
+        raise typer.Exit(min(abs(sandbox.pulumi(["preview", *context.args, *_PARALLEL])), 1))
+
+
+@app.command(context_settings=_PASS_THROUGH)
+def pulumi(context: typer.Context, stack: Stack = None) -> None:
+    """Run any Pulumi command in the running sandbox, such as `destroy --yes`."""
+    _open(stack).require_running()
+    with _started(stack, keep=True) as sandbox:
+        raise typer.Exit(min(abs(sandbox.pulumi(context.args)), 1))
+
+
+@app.command()
+def down(stack: Stack = None) -> None:
+    """Stop the sandbox and delete its state. Without --stack, all that this folder has."""
+    from gpufleet.sandbox.session import Sandbox
+
+    for name in [stack] if stack else Sandbox.stacks_in(Path()):
+        _open(name).stop()
+        print(f"The sandbox of {name} is down.")
+
+
+@app.command()
+def status(stack: Stack = None) -> None:
+    """Show how to reach the clusters, the nodes bought so far, and anything that has died."""
+    sandbox = _open(stack)
+    sandbox.require_running()
+    columns = ["cluster", "machine", "nodes", "cause"]
+    purchases = sandbox.home.journal("purchases")
+    print_table([c.title() for c in columns], ([entry[c] for c in columns] for entry in purchases))
+    conditions = sandbox.home.conditions()
+    for region, shortage in conditions.shortages.items():
+        print(f"{region} is out of {shortage}.")
+    for cluster in conditions.outages:
+        print(f"The control plane of {cluster} is down.")
+    faults = sandbox.home.journal("faults")
+    for fault in faults:
+        print(fault["message"])
+    _print_access(sandbox)
+    raise typer.Exit(1 if faults else 0)
+
+
+@app.command()
+def stock(
+    region: Annotated[str, typer.Argument(help="A worker's region.")],
+    state: Annotated[Stock, typer.Argument(help="`no-quota` is a lack of Google quota.")],
+    stack: Stack = None,
+) -> None:
+    """Put a region out of stock, or back in. Reserved nodes are not affected."""
+    sandbox = _open(stack)
+    sandbox.require_running()
+    conditions = sandbox.home.conditions()
+    regions = {worker.region for worker in load_plan(stack).workers.values()}
+    if region not in regions | conditions.shortages.keys():
+        raise BadInputError(f"{region}: no worker is in that region. {suggest(region, regions)}")
+    conditions.shortages.pop(region, None)
+    if state != Stock.IN:
+        conditions.shortages[region] = "stock" if state == Stock.OUT else "quota"
+    sandbox.home.set_conditions(conditions)
+    print(
+        f"{region} is {'in stock' if state == Stock.IN else f'out of {conditions.shortages[region]}'}."
+    )
+
+
+@app.command()
+def outage(
+    cluster: Annotated[str, typer.Argument(help="`manager`, or a worker.")],
+    end: Annotated[bool, typer.Option("--end", help="Start it again.")] = False,
+    stack: Stack = None,
+) -> None:
+    """Kill a cluster's control plane."""
+    sandbox = _open(stack)
+    sandbox.require_running()
+    conditions = sandbox.home.conditions()
+    clusters = {*load_plan(stack).clusters, *conditions.outages}
+    if cluster not in clusters:
+        raise BadInputError(f"{cluster}: no such cluster. {suggest(cluster, clusters)}")
+    conditions.outages = sorted({*conditions.outages, cluster} - ({cluster} if end else set()))
+    sandbox.home.set_conditions(conditions)
+    print(f"The control plane of {cluster} is {'starting' if end else 'down'}.")
+
+
+def _print_access(sandbox: Sandbox) -> None:
+    home = sandbox.home
+    print("\nTo reach the clusters:")
+    print(f"  export KUBECONFIG={shlex.quote(str(home.kubeconfig))}")
+    print(f"  alias kubectl={shlex.quote(shlex.quote(str(home.bin / 'kubectl')))}")
+    for cluster in load_plan(home.stack).clusters:
+        print(f"  kubectl --context {cluster} get workloads --all-namespaces")
+    print(f"To stop it:\n  gpufleet sandbox down --stack {shlex.quote(home.stack)}")

@@ -1,0 +1,162 @@
+"""Runs a controller's pod as a local process, from the pod's own config and ServiceAccount."""
+
+import base64
+import http.client
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from gpufleet import yamlio
+from gpufleet.kube import Json, api_path
+from gpufleet.sandbox.control_plane import ControlPlane
+from gpufleet.sandbox.home import write_atomically
+from gpufleet.sandbox.processes import LOOPBACK, Process, free_port
+from gpufleet.sandbox.site import Site
+
+_IMAGE = re.compile(r".*/([a-z-]+):v?([\d.]+)")
+_TOKEN_SECONDS = 30 * 24 * 3600
+_HEALTH_PORT, _WEBHOOK_PORT, _METRICS_PORT, _VISIBILITY_PORT = 8081, 9443, 8443, 8082
+
+
+class ControllerPod:
+    """A controller-runtime manager with a `--config` file and a webhook."""
+
+    def __init__(self, program: Path, pod: Json, address: str, plane: ControlPlane, site: Site):
+        self._program, self._pod, self._plane, self._site = program, pod, plane, site
+        self._address = address
+        self._namespace: str = pod["metadata"]["namespace"]
+        self._folder = plane.folder / "pods" / pod["metadata"]["name"]
+        self._certificates = self._folder / "certs"
+        self._ports: dict[int, int] = {}
+        self._process: Process | None = None
+
+    @property
+    def dead(self) -> bool:
+        return bool(self._process and self._process.death)
+
+    def start(self) -> None:
+        self._certificates.mkdir(parents=True, exist_ok=True)
+        self._write_kubeconfig()
+        name, home = self._program.name, self._site.home
+        self._process = Process(
+            f"{name} on {self._plane.name}",
+            [self._program, *self._arguments()],
+            home.logs / f"{self._plane.name}-{name}.log",
+            self._report,
+            cwd=self._folder,
+            env={"NAMESPACE": self._namespace, "KUBECONFIG": "kubeconfig", "TMPDIR": "."},
+        )
+
+    def stop(self, grace_seconds: float = 0) -> None:
+        if self._process:
+            self._process.stop(grace_seconds)
+
+    def is_ready(self) -> bool:
+        probe = http.client.HTTPConnection(LOOPBACK, self._port(_HEALTH_PORT), timeout=0.5)
+        try:
+            probe.request("GET", "/readyz")
+            return probe.getresponse().status == 200
+        except (OSError, http.client.HTTPException):
+            return False
+        finally:
+            probe.close()
+
+    def _report(self, death: str) -> None:
+        if self._plane.running:  # during an outage, giving up is what a controller should do
+            self._site.home.report_fault(death)
+
+    def _port(self, container_port: int) -> int:
+        if container_port not in self._ports:
+            self._ports[container_port] = free_port()
+            self._plane.tunnel.routes[f"{self._address}:{container_port}"] = self._ports[
+                container_port
+            ]
+        return self._ports[container_port]
+
+    def _write_kubeconfig(self) -> None:
+        account = self._pod["spec"]["serviceAccountName"]
+        path = api_path("v1", "serviceaccounts", self._namespace, f"{account}/token")
+        reply = self._plane.kube.create(path, {"spec": {"expirationSeconds": _TOKEN_SECONDS}})
+        kubeconfig = self._plane.kubeconfig_for(reply["status"]["token"])
+        (self._folder / "kubeconfig").write_text(kubeconfig)
+
+    def _volume(self, kind: str, field: str) -> str:
+        volumes = self._pod["spec"]["volumes"]
+        return str(next(volume[kind][field] for volume in volumes if kind in volume))
+
+    def _arguments(self) -> list[str]:
+        path = api_path("v1", "configmaps", self._namespace, self._volume("configMap", "name"))
+        (text,) = self._plane.kube.get(path)["data"].values()
+        config = yamlio.load_mapping(text, path)
+        self._localise(config)
+        (self._folder / "config.yaml").write_text(yamlio.dump(config))
+        own = self._pod["spec"]["containers"][0].get("args", [])
+        kept = [argument for argument in own if not argument.startswith("--config")]
+        return [*kept, "--config=config.yaml", "--kubeconfig=kubeconfig"]
+
+    def _localise(self, config: Json) -> None:
+        """Moves every listener to a port of its own on loopback."""
+        config["health"] = {"healthProbeBindAddress": f"{LOOPBACK}:{self._port(_HEALTH_PORT)}"}
+        config.setdefault("metrics", {})["bindAddress"] = f"{LOOPBACK}:{self._port(_METRICS_PORT)}"
+        config["webhook"] = {
+            "host": LOOPBACK,
+            "port": self._port(_WEBHOOK_PORT),
+            "certDir": "certs",
+        }
+        config.setdefault("leaderElection", {})["resourceNamespace"] = self._namespace
+
+    def _issue_certificate(self, service: str, webhook_configurations: dict[str, str]) -> None:
+        """For a controller whose own certificate rotator has a fixed path."""
+        host = f"{service}.{self._namespace}.svc"
+        self._site.authority.issue(self._certificates / "tls", service, [host])
+        for plural, name in webhook_configurations.items():
+            path = api_path("admissionregistration.k8s.io/v1", plural, None, name)
+            webhooks = self._plane.kube.get(path)["webhooks"]
+            for webhook in webhooks:
+                webhook["clientConfig"]["caBundle"] = self._site.encoded_ca
+            self._plane.kube.patch(path, {"webhooks": webhooks})
+
+
+class KueuePod(ControllerPod):
+    def _localise(self, config: Json) -> None:
+        super()._localise(config)
+        port = self._port(_VISIBILITY_PORT)
+        config["visibilityServer"] = {"bindAddress": LOOPBACK, "bindPort": port}
+
+    def is_ready(self) -> bool:
+        # Kueue writes its certificate into a Secret, and waits for the kubelet to mount that.
+        path = api_path("v1", "secrets", self._namespace, self._volume("secret", "secretName"))
+        for name, encoded in self._plane.kube.get(path).get("data", {}).items():
+            file, content = self._certificates / name, base64.b64decode(encoded)
+            if not file.exists() or file.read_bytes() != content:
+                write_atomically(file, content)
+        return super().is_ready()
+
+
+class JobSetPod(ControllerPod):
+    def _localise(self, config: Json) -> None:
+        super()._localise(config)
+        service = config["internalCertManagement"]["webhookServiceName"]
+        config["internalCertManagement"] = {"enable": False}
+        self._issue_certificate(
+            service,
+            {
+                f"{kind}webhookconfigurations": f"jobset-{kind}-webhook-configuration"
+                for kind in ("mutating", "validating")
+            },
+        )
+
+
+_KINDS: dict[str, Callable[[Path, Json, str, ControlPlane, Site], ControllerPod]] = {
+    "kueue": KueuePod,
+    "jobset": JobSetPod,
+}
+
+
+def controller_for(
+    pod: Json, address: str, plane: ControlPlane, site: Site
+) -> ControllerPod | None:
+    image = _IMAGE.fullmatch(pod["spec"]["containers"][0]["image"])
+    if image and image[1] in _KINDS and (folder := site.release_folder(image[1], image[2])):
+        return _KINDS[image[1]](folder / image[1], pod, address, plane, site)
+    return None

@@ -1,0 +1,119 @@
+"""One simulated GKE cluster: a real control plane, and the loop that plays Google's part."""
+
+import threading
+import traceback
+from pathlib import Path
+
+from gpufleet import yamlio
+from gpufleet.kube import Json, KubeError, api_path
+from gpufleet.sandbox import autopilot, provisioning
+from gpufleet.sandbox.autoscaler import Autoscaler
+from gpufleet.sandbox.control_plane import ControlPlane
+from gpufleet.sandbox.gke_server import GkeServer
+from gpufleet.sandbox.kubelet import Kubelet
+from gpufleet.sandbox.mirror import Mirror
+from gpufleet.sandbox.nodes import NodeGroup
+from gpufleet.sandbox.site import Site
+
+_TICK_SECONDS = 0.3
+# GKE's add-ons arrive after the cluster is ready, and the program has to cope with that.
+_ADD_ON_SECONDS = 2
+
+
+class GkeCluster:
+    def __init__(self, name: str, region: str, is_autopilot: bool, site: Site) -> None:
+        self.name, self.region, self._site = name, region, site
+        self.plane = ControlPlane(name, site)
+        kube = self.plane.kube
+        self._changed, self._stopped = threading.Event(), threading.Event()
+        self._lock = threading.Lock()
+        self._kubelet = Kubelet(self.plane, site)
+        self._server = GkeServer(self.plane, site, self._kubelet, is_autopilot)
+        self._autoscaler = Autoscaler(kube, self._record, self._improvise if is_autopilot else None)
+        self._machines = site.machines()
+        # Workers answer at different speeds, so that a race between them has a clear winner.
+        workers = list(site.plan().workers)
+        place = workers.index(name) if name in workers else 0
+        self._provisioner = provisioning.Provisioner(kube, self._autoscaler, 1 + 3 * (place % 3))
+        if is_autopilot:
+            self.set_pool(autopilot.general_nodes(region))
+
+    def start(self) -> None:
+        self.plane.start()
+        self._server.register()
+        threading.Thread(target=self._run, daemon=True).start()
+
+    def stop(self) -> None:
+        self._stopped.set()
+        with self._lock:
+            self._kubelet.stop()
+            self.plane.stop()
+        self._server.shutdown()
+        self._server.server_close()
+        self.plane.tunnel.close()
+
+    def set_pool(self, group: NodeGroup) -> None:
+        with self._lock:
+            self._autoscaler.groups[group.name] = group
+        self._changed.set()
+
+    def remove_pool(self, name: str) -> None:
+        with self._lock:
+            self._autoscaler.remove_group(name)
+
+    def _improvise(self, pod_spec: Json, queued: bool) -> NodeGroup | None:
+        return autopilot.nodes_for(pod_spec, queued, self.region, self._machines.values())
+
+    def _record(self, group: NodeGroup, count: int, cause: str) -> None:
+        self._site.home.record(
+            "purchases",
+            cluster=self.name,
+            pool=group.name,
+            machine=group.machine.name,
+            nodes=count,
+            cause=cause,
+        )
+
+    def _run(self) -> None:
+        kube, events = self.plane.kube, (self._changed, self._stopped)
+        pods = Mirror(kube, api_path("v1", "pods"), *events)
+        requests = Mirror(kube, api_path(provisioning.API, "provisioningrequests"), *events)
+        threading.Thread(target=self._install_add_ons, daemon=True).start()
+        while not self._stopped.wait(0.03):
+            self._changed.wait(_TICK_SECONDS)
+            self._changed.clear()
+            try:
+                with self._lock:
+                    self._tick(pods.snapshot(), requests.snapshot())
+            except KubeError:
+                continue  # the next round tries again
+            except Exception as error:
+                traceback.print_exc()
+                log = self._site.home.logs / "sandbox.log"
+                self._site.home.report_fault(f"Simulating {self.name}: {error!r}. Its log is {log}")
+                self._stopped.wait(5)
+
+    def _tick(self, pods: dict[str, Json], requests: dict[str, Json]) -> None:
+        conditions = self._site.home.conditions()
+        if self._stopped.is_set() or self.name in conditions.outages:
+            self.plane.stop()
+            return
+        if not self.plane.running:
+            self.plane.start()
+        self._kubelet.sync(pods)
+        self._provisioner.sync(requests, conditions)
+        self._autoscaler.sync(pods, conditions)
+
+    def _install_add_ons(self) -> None:
+        folder = Path(self._site.home.read("tools")["gke_crds"])
+        for path in folder.glob("*provisioningrequests.yaml"):
+            crd = yamlio.load_mapping(path.read_text(), path.name)
+            while not self._stopped.wait(_ADD_ON_SECONDS):
+                try:
+                    self.plane.kube.create(
+                        api_path(crd["apiVersion"], "customresourcedefinitions"), crd
+                    )
+                except KubeError as error:
+                    if error.status != 409:
+                        continue
+                break

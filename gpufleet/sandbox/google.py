@@ -1,0 +1,153 @@
+"""The simulated Google Cloud project: resources by id, some of them alive."""
+
+import copy
+import json
+import threading
+from dataclasses import dataclass
+
+from gpufleet import labels
+from gpufleet.catalog import builtin_catalog
+from gpufleet.kube import Json
+from gpufleet.sandbox import google_rules as rules
+from gpufleet.sandbox.gke import GkeCluster
+from gpufleet.sandbox.google_rules import CLUSTER, NODE_POOL, at
+from gpufleet.sandbox.home import write_atomically
+from gpufleet.sandbox.nodes import NodeGroup
+from gpufleet.sandbox.processes import LOOPBACK
+from gpufleet.sandbox.site import Site
+
+
+class RefusedError(Exception):
+    """Google's API would answer with an error."""
+
+
+@dataclass(frozen=True)
+class Resource:
+    kind: str
+    inputs: Json
+
+
+class Google:
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self.resources: dict[str, Resource] = {}
+        self._clusters: dict[str, GkeCluster] = {}
+        self._lock = threading.Lock()
+
+    def create(self, kind: str, inputs: Json) -> str:
+        id_ = rules.resource_id(kind, inputs)
+        with self._lock:
+            if id_ in self.resources and rules.must_be_unique(kind):
+                raise RefusedError(f"Error 409: {id_} already exists")
+            self.resources[id_] = Resource(kind, inputs)
+        try:
+            if kind == CLUSTER:
+                self._start_cluster(id_, inputs)
+            self.update(id_, kind, inputs)
+        except BaseException:
+            self._forget(id_)
+            raise
+        return id_
+
+    def update(self, id_: str, kind: str, inputs: Json) -> None:
+        if kind == NODE_POOL:
+            cluster = self._clusters.get(inputs["cluster"])
+            if cluster is None:
+                raise RefusedError(f"Error 404: the cluster {inputs['cluster']} does not exist")
+            cluster.set_pool(self._node_group(inputs, cluster.region))
+        self.resources[id_] = Resource(kind, inputs)
+        self._publish()
+
+    def delete(self, id_: str) -> None:
+        resource = self.resources.get(id_)
+        if resource is None:
+            return
+        if resource.kind == CLUSTER and resource.inputs.get("deletionProtection", True):
+            raise RefusedError("Cannot destroy cluster because deletion_protection is set to true")
+        for other_id, other in list(self.resources.items()):
+            if id_ in (other.inputs.get("network"), other.inputs.get("subnetwork")):
+                raise RefusedError(f"Error 400: {id_} is in use by {other_id}")
+        if resource.kind == NODE_POOL:
+            self._clusters[resource.inputs["cluster"]].remove_pool(resource.inputs["name"])
+        self._forget(id_)
+
+    def outputs(self, id_: str, kind: str, inputs: Json, unknown: str) -> Json:
+        """What does not exist yet has `unknown` for its addresses."""
+        outputs = {**copy.deepcopy(inputs), **rules.computed(kind, inputs)}
+        if kind != CLUSTER:
+            return outputs
+        port = self._clusters[id_].plane.port if id_ in self._clusters else None
+        for path, value in {
+            "endpoint": f"{LOOPBACK}:{port}",
+            "privateClusterConfig.privateEndpoint": f"{LOOPBACK}:{port}",
+            "controlPlaneEndpointsConfig.dnsEndpointConfig.endpoint": f"localhost:{port}",
+            "masterAuth.clusterCaCertificate": self._site.encoded_ca,
+        }.items():
+            *parents, last = path.split(".")
+            node = outputs
+            for key in parents:
+                node = node.setdefault(key, {})
+            node[last] = value if port else unknown
+        return outputs
+
+    def shut_down(self) -> None:
+        for id_ in list(self._clusters):
+            self._clusters.pop(id_).stop()
+
+    def _start_cluster(self, id_: str, inputs: Json) -> None:
+        name = at(inputs, "resourceLabels", {}).get(labels.CLUSTER, inputs["name"])
+        is_autopilot = bool(inputs.get("enableAutopilot"))
+        self._clusters[id_] = GkeCluster(name, inputs["location"], is_autopilot, self._site)
+        self._clusters[id_].start()
+
+    def _forget(self, id_: str) -> None:
+        if cluster := self._clusters.pop(id_, None):
+            cluster.stop()
+        for key in list(self.resources):
+            if key == id_ or key.startswith(f"{id_}/nodePools/"):
+                self.resources.pop(key, None)
+        self._publish()
+
+    def _publish(self) -> None:
+        """Writes the list of resources, and one kubeconfig with a context per cluster."""
+        with self._lock:
+            merged: Json = {"apiVersion": "v1", "kind": "Config", "current-context": "manager"}
+            parts = [json.loads(c.plane.kubeconfig) for c in list(self._clusters.values())]
+            for section in ("clusters", "users", "contexts"):
+                merged[section] = list(
+                    {p[section][0]["name"]: p[section][0] for p in parts}.values()
+                )
+            write_atomically(self._site.home.kubeconfig, json.dumps(merged).encode())
+            self._site.home.write("google", {k: r.kind for k, r in list(self.resources.items())})
+
+    def _node_group(self, pool: Json, region: str) -> NodeGroup:
+        config = pool["nodeConfig"]
+        name = config["machineType"]
+        machine = self._site.machines().get(name) or builtin_catalog().machine(name)
+        if machine is None:
+            raise RefusedError(f"Error 400: the sandbox does not know the machine type {name}")
+        if not machine.accelerator.is_cpu and not pool.get("nodeLocations"):
+            raise RefusedError(f"Error 400: not every zone of {region} has {name}")
+        reserved = (
+            at(config, "reservationAffinity.consumeReservationType") == "SPECIFIC_RESERVATION"
+        )
+        own_labels = dict(config.get("labels", {}))
+        for flag, label in (("spot", labels.SPOT), ("flexStart", labels.FLEX_START)):
+            if config.get(flag):
+                own_labels[label] = "true"
+        fixed = pool.get("nodeCount", 0)
+        return NodeGroup(
+            name=pool["name"],
+            machine=machine,
+            region=region,
+            zone=pool.get("nodeLocations", [f"{region}-a"])[0],
+            min_nodes=int(at(pool, "autoscaling.totalMinNodeCount", fixed)),
+            max_nodes=int(at(pool, "autoscaling.totalMaxNodeCount", fixed)),
+            queued=bool(at(pool, "queuedProvisioning.enabled")),
+            scarce=not reserved and pool["name"] != "system",
+            topology=machine.topology and (reserved or bool(config.get("flexStart"))),
+            disk_gb=int(config.get("diskSizeGb", 100)),
+            local_ssds=int(at(config, "ephemeralStorageLocalSsdConfig.localSsdCount", 0)),
+            own_labels=own_labels,
+            own_taints={taint["key"]: taint["value"] for taint in config.get("taints", [])},
+        )

@@ -1,0 +1,109 @@
+"""How Google and its provider treat each resource: ids, computed outputs, replacement, refusal."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from gpufleet.kube import Json
+
+CLUSTER = "gcp:container/cluster:Cluster"
+NODE_POOL = "gcp:container/nodePool:NodePool"
+SUBNET = "gcp:compute/subnetwork:Subnetwork"
+ACCOUNT = "gcp:serviceaccount/account:Account"
+CUSTOM_ROLE = "gcp:projects/iAMCustomRole:IAMCustomRole"
+
+_IDS = {
+    CLUSTER: "projects/{project}/locations/{location}/clusters/{name}",
+    NODE_POOL: "{cluster}/nodePools/{name}",
+    SUBNET: "projects/{project}/regions/{region}/subnetworks/{name}",
+    ACCOUNT: "projects/{project}/serviceAccounts/{accountId}@{project}.iam.gserviceaccount.com",
+    CUSTOM_ROLE: "projects/{project}/roles/{roleId}",
+    "gcp:compute/network:Network": "projects/{project}/global/networks/{name}",
+    "gcp:compute/firewall:Firewall": "projects/{project}/global/firewalls/{name}",
+    "gcp:compute/router:Router": "projects/{project}/regions/{region}/routers/{name}",
+    "gcp:compute/routerNat:RouterNat": "{project}/{region}/{router}/{name}",
+}
+_IDENTITY = (
+    *("project", "name", "region", "location", "network", "router", "cluster", "service"),
+    *("accountId", "roleId", "role", "member", "bucket", "repository", "serviceAccountId"),
+)
+_NODE_CONFIG = (
+    *("guestAccelerators", "flexStart", "maxRunDuration", "spot", "reservationAffinity"),
+    *("serviceAccount", "oauthScopes", "metadata", "shieldedInstanceConfig"),
+    "ephemeralStorageLocalSsdConfig",
+)
+_REPLACED_ON = {
+    CLUSTER: (
+        *("description", "subnetwork", "enableAutopilot", "initialNodeCount", "networkingMode"),
+        *("datapathProvider", "defaultMaxPodsPerNode", "ipAllocationPolicy", "confidentialNodes"),
+        *(f"nodeConfig.{field}" for field in _NODE_CONFIG),
+    ),
+    NODE_POOL: (
+        *("initialNodeCount", "maxPodsPerNode", "placementPolicy", "queuedProvisioning"),
+        "networkConfig",
+        *(f"nodeConfig.{field}" for field in _NODE_CONFIG),
+    ),
+    SUBNET: ("ipCidrRange",),
+}
+_NOT_ON_AUTOPILOT = (
+    *("removeDefaultNodePool", "nodePools", "defaultMaxPodsPerNode", "enableShieldedNodes"),
+    *("enableIntranodeVisibility", "networkPolicy", "clusterAutoscaling.enabled", "nodeConfig"),
+)
+
+
+def at(inputs: Json, path: str, default: Any = None) -> Any:
+    value: Any = inputs
+    for key in path.split("."):
+        value = value.get(key) if isinstance(value, dict) else None
+    return default if value is None else value
+
+
+def resource_id(kind: str, inputs: Json) -> str:
+    if kind in _IDS:
+        return _IDS[kind].format_map({"project": "default", **inputs})
+    return "/".join([kind, *(str(inputs[key]) for key in _IDENTITY if key in inputs)])
+
+
+def must_be_unique(kind: str) -> bool:
+    """Enabling an API or granting a role twice is no error."""
+    return kind in _IDS
+
+
+def computed(kind: str, inputs: Json) -> Json:
+    if kind == ACCOUNT:
+        email = resource_id(kind, inputs).rpartition("/")[2]
+        return {
+            "email": email,
+            "member": f"serviceAccount:{email}",
+            "name": resource_id(kind, inputs),
+        }
+    return {"name": resource_id(kind, inputs)} if kind == CUSTOM_ROLE else {}
+
+
+def replacing_paths(kind: str, old: Json, new: Json) -> list[str]:
+    paths = (*_IDENTITY, *_REPLACED_ON.get(kind, ()))
+    return [path for path in paths if at(old, path) != at(new, path)]
+
+
+def refusals(kind: str, inputs: Json) -> Iterator[str]:
+    if kind == CLUSTER and inputs.get("enableAutopilot"):
+        for path in _NOT_ON_AUTOPILOT:
+            if at(inputs, path) is not None:
+                yield f"{path} conflicts with enableAutopilot"
+    if kind == NODE_POOL and (at(inputs, "nodeConfig.flexStart") or _is_queued(inputs)):
+        affinity = at(inputs, "nodeConfig.reservationAffinity.consumeReservationType")
+        for broken, rule in (
+            (affinity != "NO_RESERVATION", "must have the reservation affinity NO_RESERVATION"),
+            (at(inputs, "nodeConfig.spot"), "cannot be Spot"),
+            (at(inputs, "management.autoRepair", True), "must have autoRepair off"),
+            (
+                at(inputs, "autoscaling.locationPolicy") != "ANY",
+                "must have the location policy ANY",
+            ),
+            (at(inputs, "initialNodeCount") or at(inputs, "nodeCount"), "must start with no nodes"),
+        ):
+            if broken:
+                yield f"a DWS pool {rule}"
+
+
+def _is_queued(inputs: Json) -> bool:
+    return bool(at(inputs, "queuedProvisioning.enabled"))

@@ -1,0 +1,125 @@
+"""Answers ProvisioningRequests as DWS queued provisioning does, in seconds instead of hours."""
+
+import contextlib
+import hashlib
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from gpufleet import labels
+from gpufleet.kube import Json, Kube, KubeError, api_path, condition
+from gpufleet.sandbox.autoscaler import Autoscaler
+from gpufleet.sandbox.home import Conditions
+from gpufleet.sandbox.kubelet import timestamp
+from gpufleet.sandbox.nodes import NodeGroup
+
+API = "autoscaling.x-k8s.io/v1"
+_SHORTAGES = {
+    "stock": ("ResourcePoolExhausted", "The zone does not have enough resources available."),
+    "quota": ("QuotaExceeded", "The project's quota for this accelerator is used up."),
+}
+_LONGEST_RUN_SECONDS = 7 * 24 * 3600
+
+
+def resize_request_name(namespace: str, request: str) -> str:
+    return "gke-" + hashlib.sha256(f"{namespace}/{request}".encode()).hexdigest()[:16]
+
+
+@dataclass
+class _Ticket:
+    group: NodeGroup
+    count: int
+    waiting_since: float = field(default_factory=time.monotonic)
+    provisioned: float | None = None
+    nodes: list[str] = field(default_factory=list)
+
+
+class Provisioner:
+    def __init__(self, kube: Kube, autoscaler: Autoscaler, delay_seconds: float) -> None:
+        self._kube, self._autoscaler, self._delay = kube, autoscaler, delay_seconds
+        # None: it failed, which is final.
+        self._tickets: dict[str, _Ticket | None] = {}
+
+    def sync(self, requests: Mapping[str, Json], conditions: Conditions) -> None:
+        for uid in self._tickets.keys() - requests.keys():
+            if ticket := self._tickets.pop(uid):
+                self._book(ticket, False)
+        for uid, request in requests.items():
+            if request["spec"]["provisioningClassName"] != labels.QUEUED_PROVISIONING:
+                continue
+            with contextlib.suppress(KubeError):  # it is tried again on the next round
+                if uid not in self._tickets:
+                    self._tickets[uid] = self._accept(request)
+                elif ticket := self._tickets[uid]:
+                    self._advance(request, ticket, conditions)
+
+    def _accept(self, request: Json) -> _Ticket | None:
+        pod_set, *others = request["spec"]["podSets"]
+        namespace = request["metadata"]["namespace"]
+        path = api_path("v1", "podtemplates", namespace, pod_set["podTemplateRef"]["name"])
+        pod_spec = self._kube.get(path)["template"]["spec"]
+        group = self._autoscaler.group_for(pod_spec, queued=True)
+        if others:
+            failure = "MultiplePodSetsUnsupported", "A request may have only one pod set."
+        elif group is None or any("ephemeral" in v for v in pod_spec.get("volumes", [])):
+            failure = "ProvisioningRequestNotSchedulableInNodepool", "No queued pool fits the pods."
+        else:
+            ticket = _Ticket(group, -(-pod_set["count"] // group.pods_per_node(pod_spec)))
+            waiting = [t for t in self._tickets.values() if t and t.provisioned is None]
+            promised = sum(other.count for other in waiting if other.group.name == group.name)
+            if self._autoscaler.size(group) + promised + ticket.count <= group.max_nodes:
+                self._set(request, Accepted=(True, "SuccessfullyQueued", "Queued."))
+                return ticket
+            failure = "NodepoolSizeReached", f"The pool {group.name} is at its maximum size."
+        self._set(request, Failed=(True, *failure))
+        return None
+
+    def _advance(self, request: Json, ticket: _Ticket, conditions: Conditions) -> None:
+        now, metadata = time.monotonic(), request["metadata"]
+        if ticket.provisioned is None:
+            if shortage := conditions.shortages.get(ticket.group.region):
+                ticket.waiting_since = now
+                self._set(request, Provisioned=(False, *_SHORTAGES[shortage]))
+                return
+            if now - ticket.waiting_since < self._delay:
+                return
+            name = resize_request_name(metadata["namespace"], metadata["name"])
+            cause = f"{metadata['namespace']}/{metadata['name']}"
+            pin = {labels.PROVISIONING_REQUEST: name}
+            ticket.nodes = self._autoscaler.add_nodes(ticket.group, ticket.count, cause, pin)
+            ticket.provisioned = now
+        age = now - ticket.provisioned
+        reached = {"Provisioned": (True, "Provisioned", "The nodes are up.")}
+        self._book(ticket, age < conditions.booking_seconds)
+        if age >= conditions.booking_seconds:
+            reached["BookingExpired"] = (True, "BookingExpired", "Empty nodes may now be removed.")
+        run_seconds = request["spec"].get("parameters", {}).get("maxRunDurationSeconds", "")
+        if age >= (int(run_seconds) if run_seconds.isdecimal() else _LONGEST_RUN_SECONDS):
+            reached["CapacityRevoked"] = (True, "CapacityRevoked", "The run time is over.")
+            self._autoscaler.remove_nodes(ticket.nodes)
+        self._set(request, **reached)
+
+    def _book(self, ticket: _Ticket, booked: bool) -> None:
+        for name in ticket.nodes:
+            if node := self._autoscaler.nodes.get(name):
+                node.booked = booked
+
+    def _set(self, request: Json, **changes: tuple[bool, str, str]) -> None:
+        if all(condition(request, kind).get("reason") == new[1] for kind, new in changes.items()):
+            return
+        namespace, name = request["metadata"]["namespace"], request["metadata"]["name"]
+        path = api_path(API, "provisioningrequests", namespace, name)
+        current = self._kube.get(path).get("status", {}).get("conditions", [])
+        updated = {entry["type"]: entry for entry in current}
+        for kind, (holds, reason, message) in changes.items():
+            if updated.get(kind, {}).get("reason") != reason:
+                updated[kind] = {
+                    "type": kind,
+                    "status": str(holds),
+                    "reason": reason,
+                    "message": message,
+                    "lastTransitionTime": timestamp(),
+                }
+        details = {"ResizeRequestName": resize_request_name(namespace, name)}
+        status = {"conditions": list(updated.values()), "provisioningClassDetails": details}
+        self._kube.patch(f"{path}/status", {"status": status})

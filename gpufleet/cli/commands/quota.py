@@ -1,0 +1,51 @@
+"""`gpufleet quota`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gpufleet.cli.common import Stack, load_plan, print_table
+
+
+def quota(
+    stack: Stack = None,
+    folder: Annotated[
+        Path, typer.Option(metavar="PATH", help="Where to write PROJECT.json.")
+    ] = Path("policies/limits/quota"),
+) -> None:
+    """Save the project's Google quota for the policy pack, and compare the fleet with it."""
+    from gpufleet.catalog import builtin_catalog
+    from gpufleet.errors import CannotTellError
+    from gpufleet.google.api import GoogleApi
+    from gpufleet.google.quota_file import quota_path, write_quota_file
+    from gpufleet.google.quotas import UNLIMITED, demands_of, fetch_limits, metric_spent, needs
+
+    plan = load_plan(stack)
+    project, path = plan.google.project, quota_path(folder, plan.google.project)
+    # Every accelerator, because the file also serves pools that are yet to be proposed.
+    limits = fetch_limits(GoogleApi(project), builtin_catalog().accelerators.values())
+    if not limits:
+        raise CannotTellError(
+            f"Google lists no accelerator quota for {project}. "
+            f"Run `gcloud services enable compute.googleapis.com --project {project}`."
+        )
+    write_quota_file(path, project, limits)
+
+    demands = demands_of(plan)
+    found = needs(demands, limits)
+    words = {None: "not listed", UNLIMITED: "unlimited"}
+    print_table(
+        ["Region", "Metric", "Pools need", "Quota", "Fits"],
+        [
+            (n.region, n.metric, n.needed, words.get(n.limit, n.limit), "yes" if n.fits else "NO")
+            for n in found
+        ],
+    )
+    for demand in demands:
+        if metric_spent(demand, limits) is None:
+            print(f"{demand.pool} is not checked: no quota metric is known for it.")
+    print(f"Wrote {path}.")
+    if not all(need.fits for need in found):
+        print("Lower maxNodes, or ask Google for more quota and run this again.")
+        raise typer.Exit(1)

@@ -1,0 +1,54 @@
+"""A ceiling on what the stack can cost per hour."""
+
+from collections.abc import Iterator
+
+from gpufleet.plan.cost import CLUSTER_FEE_USD
+
+from .limits import ANY, Limits
+from .pools import Pool
+from .resource import CLUSTER
+from .rule import MACHINES, Finding, largest, rule
+from .stack import Stack
+
+
+@rule("hourly-cost", "With every pool full, the stack stays within its budget.", MACHINES)
+def hourly_cost(stack: Stack, limits: Limits) -> Iterator[Finding]:
+    parts = [(c.name, CLUSTER_FEE_USD) for c in stack.resources(CLUSTER) if not c.in_fleet]
+    # The nodes that no plan has put a price on.
+    extra: list[tuple[Pool, int]] = [(pool, pool.nodes) for pool in stack.other_pools]
+    for fleet in stack.fleets.values():
+        parts += [(name, c["cost"]["worstCaseUsdPerHour"]) for name, c in fleet.clusters.items()]
+        unpriced = {_pool_name(fleet.name, path) for path in fleet.plan["cost"]["unpriced"]}
+        for pool in fleet.pools.values():
+            priced = 0 if pool.name in unpriced else pool.nodes
+            extra.append((pool, fleet.at_most(pool).nodes - priced))
+        for name in sorted(unpriced - fleet.pools.keys()):
+            remedy = "Give its machine a usdPerHour under gpufleet:machines."
+            yield Finding(name, f"its price is unknown, so the cost is too. {remedy}")
+    assumed = limits.hourly_cost.assumed_usd_per_node
+    for pool, nodes in extra:
+        price = pool.usd_per_node
+        if price is None and nodes:
+            price = assumed.get(pool.machine, assumed.get(ANY))
+            yield _unknown_price(pool, price)
+        parts.append((pool.name, nodes * (price or 0)))
+    total, ceiling = round(sum(usd for _, usd in parts), 2), limits.hourly_cost.max_usd
+    if total > ceiling:
+        yield Finding(
+            "total",
+            f"full pools cost ${total:,.2f} an hour, over the limit of ${ceiling:,.2f} "
+            f"({largest(parts, '$')}). Lower maxNodes, or raise hourly-cost.maxUsd.",
+        )
+
+
+def _pool_name(fleet: str, config_path: str) -> str:
+    steps = config_path.removeprefix("workers.").replace(".pools.", ".").split(".")
+    return "/".join([fleet, *steps])
+
+
+def _unknown_price(pool: Pool, assumed: float | None) -> Finding:
+    unknown = f"the price of {pool.machine} in {pool.region} is unknown"
+    if assumed is None:
+        remedy = "Give it a price under hourly-cost.assumedUsdPerNode."
+        return Finding(pool.name, f"{unknown}, so the cost is too. {remedy}")
+    return Finding(pool.name, f"{unknown}; ${assumed:,.2f} a node-hour is assumed.", notice=True)

@@ -1,0 +1,62 @@
+"""Runs the rules as resources arrive, and applies the exceptions."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+from . import accelerators, clusters, cost, google_quota, kueue_quota, node_pools, rbac
+from .limits import Limits, matches
+from .resource import Resource, kind_of
+from .rule import Finding, Rule
+from .stack import Stack
+
+NOTICES = "notices"
+RULES = (
+    accelerators.team_names,
+    accelerators.known_values,
+    accelerators.fleet_accelerators,
+    accelerators.region_accelerators,
+    accelerators.pool_accelerators,
+    accelerators.team_accelerators,
+    accelerators.allowed_accelerators,
+    accelerators.allowed_regions,
+    google_quota.google_quota,
+    kueue_quota.kueue_quota,
+    cost.hourly_cost,
+    node_pools.no_manager_accelerators,
+    node_pools.dws_pools,
+    clusters.private_control_plane,
+    clusters.workload_identity,
+    clusters.deletion_protection,
+    rbac.multikueue_rbac,
+)
+RULE_NAMES = (*(rule.name for rule in RULES), NOTICES)
+
+
+class Judge:
+    def __init__(self, limits: Limits) -> None:
+        self._limits, self._stack = limits, Stack()
+        # The URN that first brought each finding about. Later resources are not blamed for it.
+        self._causes: dict[tuple[str, Finding], str] = {}
+
+    def admit(self, resource: Resource) -> dict[str, list[str]]:
+        """Adds the resource to the stack, and returns the messages that it causes, by rule."""
+        self._stack.add(resource)
+        messages = defaultdict(list)
+        for rule in RULES:
+            if kind_of(resource.type) not in rule.watches:
+                continue
+            for finding in dict.fromkeys(rule.check(self._stack, self._limits)):
+                if self._causes.setdefault((rule.name, finding), resource.urn) != resource.urn:
+                    continue
+                if (finding := self._excused(rule, finding)).notice:
+                    messages[NOTICES].append(f"{rule.name}: {finding}")
+                else:
+                    messages[rule.name].append(str(finding))
+        return dict(messages)
+
+    def _excused(self, rule: Rule, finding: Finding) -> Finding:
+        for waiver in self._limits.exceptions:
+            if waiver.rule == rule.name and matches(finding.subject, [waiver.subject]):
+                message = f"{finding.message} Allowed by an exception: {waiver.reason}"
+                return finding if finding.notice else replace(finding, message=message, notice=True)
+        return finding

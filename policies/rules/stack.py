@@ -1,0 +1,153 @@
+"""All that the engine has shown of a stack so far, with each machine counted once.
+
+Pulumi's stack policies run only after an update is done. Keeping this tally instead lets a
+resource policy stop the very resource that takes a sum over its limit.
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from gpufleet.plan.model import MANAGER, SYSTEM_POOL
+from gpufleet.plan.summary import SCHEMA_VERSION
+
+from .pools import Pool, declared_pools, labelled_owner, most_nodes_of, planned_pools
+from .queues import Queue, read_queue
+from .resource import (
+    CLUSTER,
+    FLEET,
+    INSTANCE,
+    NODE_POOL,
+    QUEUE,
+    UNKNOWN,
+    CannotJudgeError,
+    Resource,
+    kind_of,
+)
+
+
+@dataclass
+class Fleet:
+    name: str
+    plan: Mapping[str, Any]
+    pools: Mapping[str, Pool]
+    # By the name of a planned pool, then by the URN of each node pool that stands for it.
+    built_nodes: dict[str, dict[str, int]] = field(default_factory=lambda: defaultdict(dict))
+
+    @property
+    def clusters(self) -> Mapping[str, Any]:
+        """By the name that their resources and providers have."""
+        clusters = {MANAGER: self.plan[MANAGER], **self.plan["workers"]}
+        return {f"{self.name}/{name}": cluster for name, cluster in clusters.items()}
+
+    def as_built(self, pool: Pool) -> Pool:
+        """A transform or a targeted update can make a node pool differ from the plan."""
+        built = self.built_nodes.get(pool.name)
+        nodes = sum(built.values()) if built else pool.nodes
+        return replace(pool, nodes=nodes, total=pool.total * nodes // pool.nodes)
+
+    def at_most(self, pool: Pool) -> Pool:
+        return max(pool, self.as_built(pool), key=lambda version: version.nodes)
+
+
+class Stack:
+    def __init__(self, resources: Iterable[Resource] = ()) -> None:
+        self.fleets: dict[str, Fleet] = {}
+        self.queues: dict[str, Queue] = {}
+        # Why a resource could not be counted.
+        self.uncounted: dict[Resource, str] = {}
+        self._other_pools: dict[str, list[Pool]] = {}
+        self._resources: dict[str | None, dict[str, Resource]] = defaultdict(dict)
+        for resource in resources:
+            self.add(resource)
+
+    def add(self, resource: Resource) -> None:
+        kind = kind_of(resource.type)
+        self._resources[kind][resource.urn] = resource
+        try:
+            if kind == FLEET:
+                self.fleets[resource.urn] = _read_fleet(resource)
+            elif kind == QUEUE:
+                self.queues[resource.urn] = read_queue(resource)
+            elif kind in (CLUSTER, NODE_POOL, INSTANCE):
+                self._other_pools[resource.urn] = self._unplanned_pools(resource)
+        except CannotJudgeError as error:
+            self.uncounted[resource] = str(error)
+
+    def resources(self, *kinds: str) -> list[Resource]:
+        return [resource for kind in kinds for resource in self._resources[kind].values()]
+
+    @property
+    def other_pools(self) -> list[Pool]:
+        """Those that no Fleet has planned."""
+        return [pool for pools in self._other_pools.values() for pool in pools]
+
+    @property
+    def pools(self) -> list[Pool]:
+        planned = (f.at_most(pool) for f in self.fleets.values() for pool in f.pools.values())
+        return [*planned, *self.other_pools]
+
+    def totals(self) -> Counter[str]:
+        return totals(self.pools)
+
+    def _unplanned_pools(self, resource: Resource) -> list[Pool]:
+        owner = self._owner(resource)
+        if owner and (planned := _planned(resource, *owner)):
+            owner[0].built_nodes[planned.name][resource.urn] = most_nodes_of(resource)
+            return []
+        clusters = {c.inputs.if_known("name"): c for c in self.resources(CLUSTER)}
+        pools = list(declared_pools(resource, clusters))
+        if owner is None:
+            return pools
+        fleet, cluster = owner
+        if resource.inputs.get("name") == SYSTEM_POOL:  # the plan has its cost already
+            pools = [pool for pool in pools if pool.accelerated]
+        name_at_google = fleet.clusters[cluster].get("cluster")
+        return [replace(pool, cluster=pool.cluster or name_at_google) for pool in pools]
+
+    def _owner(self, resource: Resource) -> tuple[Fleet, str] | None:
+        """Labels can be copied, so they count only on a Fleet's own descendants."""
+        if resource.type != NODE_POOL or not resource.in_fleet:
+            return None
+        fleet_label, cluster_label = labelled_owner(resource)
+        for fleet in self.fleets.values():
+            cluster = f"{fleet.name}/{cluster_label}"
+            is_named = resource.name.startswith(f"{cluster}/")
+            if is_named and fleet.plan["name"] == fleet_label and cluster in fleet.clusters:
+                return fleet, cluster
+        return None
+
+
+def totals(pools: Iterable[Pool]) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for pool in pools:
+        counts[pool.accelerator] += pool.total
+    return counts
+
+
+def _planned(resource: Resource, fleet: Fleet, cluster: str) -> Pool | None:
+    """The planned pool that a node pool is, or is a numbered part of."""
+    name = f"{cluster}/{resource.inputs.get('name')}"
+    pool = fleet.pools.get(name) or fleet.pools.get(re.sub(r"-\d+$", "", name))
+    return pool if pool and pool.machine == resource.inputs.get("nodeConfig.machineType") else None
+
+
+def _read_fleet(resource: Resource) -> Fleet:
+    plan = resource.inputs.get("plan", {})
+    if plan.get("schemaVersion") != SCHEMA_VERSION or any(v is UNKNOWN for v in _leaves(plan)):
+        raise CannotJudgeError(
+            f"its input `plan` is not a plain plan of schema version {SCHEMA_VERSION}. "
+            "Run the program and the policy pack from one version of gpufleet."
+        )
+    pools = (p for worker in plan["workers"] for p in planned_pools(resource.name, plan, worker))
+    return Fleet(resource.name, plan, {pool.name: pool for pool in pools})
+
+
+def _leaves(data: Any) -> Iterator[Any]:
+    if isinstance(data, dict | list):
+        for item in data.values() if isinstance(data, dict) else data:
+            yield from _leaves(item)
+    else:
+        yield data

@@ -1,0 +1,113 @@
+"""The policy pack, through the real engine."""
+
+import json
+import shutil
+
+import pytest
+
+from gpufleet.report.preview import parse_preview
+from tests.builders import EXAMPLE_STACKS, ROOT
+from tests.e2e.engine import PARALLEL, Stack
+from tests.policy_cases import (
+    CASES,
+    OF_OTHER_RESOURCES,
+    OF_THE_FLEET,
+    Setup,
+    combined,
+    limits_file,
+    node_pool,
+)
+
+PROGRAM = """
+import json, runpy, sys
+import pulumi, pulumi_gcp, pulumi_kubernetes
+
+sys.path.insert(0, {root!r})
+runpy.run_path({root!r} + "/__main__.py")
+elsewhere = pulumi_kubernetes.Provider("elsewhere", render_yaml_to_directory={folder!r})
+network = pulumi_gcp.compute.Network("by-hand", project="my-project", name="by-hand")
+for kind, name, inputs in json.loads({by_hand!r}):
+    if inputs.get("autoscaling") == "unknown":
+        inputs["autoscaling"] = {{"totalMaxNodeCount": network.id.apply(len)}}
+    provider = elsewhere if kind.startswith("kubernetes") else None
+    pulumi.CustomResource(kind, name, inputs, pulumi.ResourceOptions(provider=provider))
+"""
+
+
+@pytest.fixture
+def judged(tmp_path):
+    """Runs a Pulumi command with the pack on an empty stack, and returns the stack too."""
+    stacks = []
+
+    def run(setup, *command, base="dev"):
+        folder = tmp_path / str(len(stacks))
+        (program := folder / "program").mkdir(parents=True)
+        values = {"root": str(ROOT), "folder": str(folder), "by_hand": json.dumps(setup.by_hand)}
+        (program / "__main__.py").write_text(PROGRAM.format(**values))
+        limits, log = folder / "limits.json", folder / "events.jsonl"
+        limits.write_text(json.dumps(limits_file(setup.limits, base if base == "prod" else "dev")))
+        shutil.copytree(ROOT / "policies", folder / "policies")
+        stack = Stack(folder, setup.config, base, program=program if setup.by_hand else ROOT)
+        stacks.append(stack)
+        flags = ["--policy-pack", "policies", "--policy-pack-config", limits, "--event-log", log]
+        result = stack.pulumi(*command, *flags, *PARALLEL)
+        events = parse_preview(log.read_text() if log.exists() else "")
+        broken = {}
+        for violation in events.violations:
+            if violation.mandatory:
+                broken[violation.policy] = broken.get(violation.policy, "") + violation.message
+        return result, broken, stack
+
+    yield run
+    for stack in stacks:
+        stack.sandbox.stop()
+
+
+@pytest.mark.parametrize("base", EXAMPLE_STACKS)
+def test_every_example_passes(judged, base):
+    result, broken, _ = judged(Setup(), "preview", base=base)
+    assert (result.status, broken) == (0, {}), result.output[-3000:]
+    assert "gpufleet@v" in result.output
+
+
+# Two cases set the same limit, so one of them runs apart.
+TOGETHER = [name for name in OF_THE_FLEET if name != "limits"]
+
+
+@pytest.mark.parametrize("command", [["preview"], ["up", "--yes", "--skip-preview"]])
+def test_a_fleet_over_its_limits_is_stopped_before_anything_is_created(judged, command):
+    failing = combined(CASES[name].failing for name in TOGETHER)
+    result, broken, stack = judged(failing, *command)
+    assert result.status != 0
+    assert set(broken) == set(TOGETHER)
+    assert CASES["google-quota"].words in broken["google-quota"]
+    assert CASES["pool-accelerators"].words in broken["pool-accelerators"]
+    assert stack.home.read("google") == {}
+
+
+def test_resources_added_by_hand_break_their_rules(judged):
+    names = [*OF_OTHER_RESOURCES, "limits"]
+    unknown = Setup(by_hand=(node_pool("later", autoscaling="unknown"),))
+    counted = Setup(limits={"fleet-accelerators": {"h100": 112}})
+    setup = combined([*(CASES[name].failing for name in names), unknown, counted])
+    result, broken, _ = judged(setup, "preview")
+    assert result.status != 0
+    assert set(broken) == {*names, "fleet-accelerators"}
+    for name in names:
+        assert CASES[name].words in broken[name]
+    assert "totalMaxNodeCount is not known" in broken["known-values"]
+
+
+def test_the_nearest_good_cases_pass(judged):
+    at_the_limit = [CASES[name].passing for name in OF_THE_FLEET if name != "google-quota"]
+    by_hand = [case.passing for case in OF_OTHER_RESOURCES.values()]
+    for setups in (at_the_limit, [*by_hand, Setup(limits={"google-quota": {"enabled": True}})]):
+        result, broken, _ = judged(combined(setups), "preview")
+        assert (result.status, broken) == (0, {}), result.output[-3000:]
+
+
+def test_a_misspelled_limit_stops_the_run(judged):
+    result, _, stack = judged(Setup(limits={"fleet-acelerators": {}}), "up", "--yes", "-f")
+    assert result.status != 0
+    assert "Did you mean fleet-accelerators?" in result.output
+    assert stack.home.read("google") == {}

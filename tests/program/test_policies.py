@@ -1,0 +1,96 @@
+"""The rules, on the resources that the program registers under mocks."""
+
+import json
+
+import pytest
+
+from policies.rules.judge import NOTICES, RULE_NAMES, RULES, Judge
+from policies.rules.limits import LimitsError, parse_limits
+from policies.rules.resource import UNKNOWN, Resource, Values
+from tests.builders import EXAMPLE_STACKS, ROOT, h100
+from tests.policy_cases import CASES, Setup, limits_file, node_pool
+from tests.program.mocks import run_example, run_fleet
+
+
+@pytest.fixture(autouse=True)
+def in_the_packs_folder(monkeypatch):
+    monkeypatch.chdir(ROOT / "policies")
+
+
+def verdict(setup, stack="dev"):
+    run = run_fleet(setup.config, stack) if setup.config else run_example(stack)
+    resources = [
+        Resource(r.type, r.name, r.urn, Values(r.inputs), (r.provider or "").rpartition("::")[2])
+        for r in run.resources.values()
+    ]
+    resources += [
+        Resource(kind, name, f"urn:pulumi:dev::gpufleet::{kind}::{name}", Values(inputs))
+        for kind, name, inputs in setup.by_hand
+    ]
+    limits = limits_file(setup.limits, "prod" if stack == "prod" else "dev")
+    judge, messages = Judge(parse_limits(limits, RULE_NAMES)), {}
+    for resource in resources:
+        for rule, found in judge.admit(resource).items():
+            messages[rule] = " ".join([messages.get(rule, ""), *found])
+    return messages
+
+
+def test_every_rule_has_a_case():
+    assert set(CASES) == {rule.name for rule in RULES}
+
+
+@pytest.mark.parametrize("stack", EXAMPLE_STACKS)
+def test_every_example_passes(stack):
+    assert set(verdict(Setup(), stack)) <= {NOTICES}
+
+
+@pytest.mark.parametrize("rule", CASES)
+def test_a_rule_fails_its_case_and_passes_the_nearest_good_one(rule):
+    assert CASES[rule].words in verdict(CASES[rule].failing)[rule]
+    assert verdict(CASES[rule].passing) == {}
+
+
+def test_a_pool_added_by_hand_is_counted_per_zone():
+    pool = node_pool(autoscaling={"maxNodeCount": 2})
+    message = verdict(Setup(limits={"fleet-accelerators": {"h100": 128}}, by_hand=(pool,)))
+    assert "grow to 160, over the limit of 128" in message["fleet-accelerators"]
+    assert "extra 48" in message["fleet-accelerators"]
+
+
+def test_an_unknown_count_fails_closed():
+    kind, name, inputs = node_pool()
+    inputs["autoscaling"]["totalMaxNodeCount"] = UNKNOWN
+    assert "not known until" in verdict(Setup(by_hand=((kind, name, inputs),)))["known-values"]
+
+
+def test_an_unknown_price_fails_unless_one_is_assumed():
+    config = {"workers.virginia.pools.edge": h100(machine="a3-ultragpu-8g")}
+    strict = verdict(Setup(config, {"hourly-cost": {"maxUsd": 5000}}))
+    assert "price of a3-ultragpu-8g in us-east4 is unknown" in strict["hourly-cost"]
+    assert "$150.00 a node-hour is assumed" in verdict(Setup(config))[NOTICES]
+
+
+def test_an_exception_covers_its_subject_and_shows_its_reason():
+    waiver = {"rule": "allowed-regions", "subject": "dev/virginia", "reason": "moving out"}
+    found = verdict(Setup(limits={"allowed-regions": ["europe-*"], "exceptions": [waiver]}))
+    assert "dev/iowa" in found["allowed-regions"]
+    assert "dev/virginia" not in found["allowed-regions"]
+    assert "moving out" in found[NOTICES]
+
+
+@pytest.mark.parametrize(
+    ("config", "words"),
+    [
+        (limits_file({"fleet-acelerators": {}}), "Did you mean fleet-accelerators?"),
+        (limits_file({"pool-accelerators": {"h10": 8}}), "Did you mean h100?"),
+        (limits_file({"allowed-regions": ["us-centrall"]}), "Did you mean us-central1?"),
+        (limits_file({"exceptions": [{"rule": "dws-pool", "reason": "x"}]}), "mean dws-pools?"),
+        (limits_file({"exceptions": [{"rule": "dws-pools", "reason": " "}]}), "reason"),
+        ({**limits_file(), "hourly-costs": {}}, "Did you mean hourly-cost?"),
+        ({}, "--policy-pack-config"),
+    ],
+)
+def test_a_mistake_in_the_limits_is_an_error(config, words):
+    with pytest.raises(LimitsError) as error:
+        parse_limits(json.loads(json.dumps(config)), RULE_NAMES)
+    assert words in str(error.value)

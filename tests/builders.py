@@ -1,6 +1,7 @@
 """A valid stack config that each test changes in one place."""
 
 import copy
+import subprocess
 from pathlib import Path
 
 from gpufleet import yamlio
@@ -44,6 +45,12 @@ def write_stack(folder, config, stack="dev"):
     path = folder / f"Pulumi.{stack}.yaml"
     path.write_text(yamlio.dump({"config": config}))
     return path
+
+
+def commit_all(folder):
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
+    for command in (["init"], ["add", "--all"], [*identity, "commit", "--message=test"]):
+        subprocess.run(["git", *command], cwd=folder, check=True, capture_output=True)
 
 
 def h100(capacity="queued", nodes=2, **settings):

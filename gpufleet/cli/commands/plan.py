@@ -2,23 +2,70 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
 
 from gpufleet.cli.common import AsJson, Stack, load_plan, print_json, print_table
+from gpufleet.errors import BadInputError
 
 if TYPE_CHECKING:
     from gpufleet.plan import Plan, Pool
 
+# GitHub refuses a comment of more than 65,536 characters.
+_COMMENT_BYTES = 64_000
 
-def plan(stack: Stack = None, as_json: AsJson = False) -> None:
+Against = Annotated[
+    str | None,
+    typer.Option(metavar="REF", help="Report the changes since this git revision, as Markdown."),
+]
+PreviewFile = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="Add the output of `pulumi preview --json` to the report."),
+]
+MaxBytes = Annotated[
+    int, typer.Option(min=4000, metavar="N", help="Shorten the report's lists to fit this size.")
+]
+
+
+def plan(
+    stack: Stack = None,
+    as_json: AsJson = False,
+    against: Against = None,
+    preview: PreviewFile = None,
+    max_bytes: MaxBytes = _COMMENT_BYTES,
+) -> None:
     """Show capacity, guarantees, largest jobs, cost and warnings. Works offline."""
     from gpufleet.plan.summary import summarize
 
+    if against is not None:
+        _print_report(stack, against, preview, as_json, max_bytes)
+        return
+    if preview:
+        raise BadInputError("--preview adds to a comparison. Add --against REF, such as HEAD.")
     fleet = load_plan(stack)
     if as_json:
         print_json(summarize(fleet))
     else:
         _print_plan(fleet)
+
+
+def _print_report(
+    stack: str | None, ref: str, preview: Path | None, as_json: bool, max_bytes: int
+) -> None:
+    from gpufleet.report.build import report_against
+    from gpufleet.report.data import report_data
+    from gpufleet.report.markdown import render_markdown
+    from gpufleet.report.preview import read_preview
+
+    report = report_against(Path(), stack, ref, read_preview(preview) if preview else None)
+    if as_json:
+        print_json(report_data(report))
+    else:
+        print(render_markdown(report, max_bytes))
+    if report.failed:
+        raise typer.Exit(1)
 
 
 def _print_plan(fleet: Plan) -> None:

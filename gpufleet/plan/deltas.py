@@ -1,0 +1,94 @@
+"""The figures that differ between two plans. A missing plan, team or queue counts as zero."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from gpufleet.plan.cost import Cost, fleet_cost
+from gpufleet.plan.model import Plan
+
+
+@dataclass(frozen=True)
+class Delta:
+    before: float
+    after: float
+
+    @property
+    def change(self) -> float:
+        return self.after - self.before
+
+
+@dataclass(frozen=True)
+class QuotaDelta:
+    team: str
+    accelerator: str
+    guaranteed: Delta
+    limit: Delta
+    largest_job: Delta
+
+
+@dataclass(frozen=True)
+class CapacityDelta:
+    # None: the whole fleet.
+    region: str | None
+    accelerator: str
+    total: Delta
+
+
+@dataclass(frozen=True)
+class Deltas:
+    quotas: tuple[QuotaDelta, ...]
+    regions: tuple[CapacityDelta, ...]
+    fleet: tuple[CapacityDelta, ...]
+    idle_usd: Delta
+    worst_case_usd: Delta
+    # Pools that one of the sums lacks.
+    unpriced: tuple[str, ...]
+
+
+def deltas(before: Plan | None, after: Plan | None) -> Deltas:
+    old, new = (fleet_cost(plan) if plan else Cost() for plan in (before, after))
+    capacity = _capacity_deltas(before, after)
+    return Deltas(
+        quotas=_quota_deltas(before, after),
+        regions=tuple(row for row in capacity if row.region),
+        fleet=tuple(row for row in capacity if not row.region),
+        idle_usd=Delta(round(old.idle_usd, 2), round(new.idle_usd, 2)),
+        worst_case_usd=Delta(round(old.worst_case_usd, 2), round(new.worst_case_usd, 2)),
+        unpriced=tuple(sorted({*old.unpriced, *new.unpriced})),
+    )
+
+
+def _quota_deltas(before: Plan | None, after: Plan | None) -> tuple[QuotaDelta, ...]:
+    old, new = _quotas(before), _quotas(after)
+    none = (0, 0, 0)
+    return tuple(
+        QuotaDelta(*key, *map(Delta, old.get(key, none), new.get(key, none)))
+        for key in sorted(old.keys() | new.keys())
+        if old.get(key, none) != new.get(key, none)
+    )
+
+
+def _quotas(plan: Plan | None) -> dict[tuple[str, str], tuple[int, int, int]]:
+    return {
+        (team.name, accelerator): (queue.guaranteed, queue.limit, queue.largest_job)
+        for team in (plan.teams.values() if plan else ())
+        for accelerator, queue in team.queues.items()
+    }
+
+
+def _capacity_deltas(before: Plan | None, after: Plan | None) -> list[CapacityDelta]:
+    old, new = _capacity(before), _capacity(after)
+    return [
+        CapacityDelta(key[0] or None, key[1], Delta(old[key], new[key]))
+        for key in sorted(old.keys() | new.keys())
+        if old[key] != new[key]
+    ]
+
+
+def _capacity(plan: Plan | None) -> Counter[tuple[str, str]]:
+    totals: Counter[tuple[str, str]] = Counter()
+    for worker in plan.workers.values() if plan else ():
+        for accelerator, queue in worker.queues.items():
+            totals[worker.region, accelerator] += queue.total
+            totals["", accelerator] += queue.total
+    return totals

@@ -1,0 +1,147 @@
+"""Gathers a report from two plans and, if there is one, the engine's preview."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from gpufleet.errors import BadInputError
+from gpufleet.plan import Plan, plan_from_config
+from gpufleet.plan.changes import Destruction, destructions, disturbances, obstacles
+from gpufleet.plan.deltas import Deltas, deltas
+from gpufleet.plan.model import PlanWarning
+from gpufleet.report.preview import Preview, Step
+from gpufleet.report.revision import Revision
+from gpufleet.stackfile import read_project, read_stack, stack_path
+
+_STACK_NAME = re.compile(r"[\w.-]+")
+# Besides clusters, pools and namespaces, these take data or jobs with them.
+_HOLDS_DATA = (
+    "gcp:storage/bucket:Bucket",
+    "gcp:filestore/instance:Instance",
+    "gcp:compute/disk:Disk",
+    "kubernetes:core/v1:PersistentVolumeClaim",
+    "kubernetes:apiextensions.k8s.io/v1:CustomResourceDefinition",
+    "kubernetes:helm.sh/v3:Release",
+)
+
+
+@dataclass(frozen=True)
+class Baseline:
+    ref: str
+    commit: str
+    # None if the stack had no file, or an invalid one.
+    plan: Plan | None
+    problem: str | None = None
+
+
+@dataclass(frozen=True)
+class Report:
+    stack: str
+    baseline: Baseline
+    # None if the stack's file is deleted.
+    plan: Plan | None
+    preview: Preview | None
+    deltas: Deltas
+    destructions: Sequence[Destruction]
+    obstacles: Sequence[str]
+    disturbances: Sequence[str]
+    new_warnings: Sequence[PlanWarning]
+    # The engine's replacements and deletions that no destruction accounts for.
+    routine_steps: Sequence[Step]
+
+    @property
+    def failed(self) -> bool:
+        return self.preview is not None and (self.preview.blocked or bool(self.preview.errors))
+
+
+def report_against(folder: Path, stack: str | None, ref: str, preview: Preview | None) -> Report:
+    revision = Revision.find(folder, ref)
+    read_project(folder)  # so that its errors are not taken for a deleted stack below
+    try:
+        name = stack_path(folder, stack).stem.removeprefix("Pulumi.")
+    except BadInputError:
+        name = (stack or "").rpartition("/")[2]
+        baseline = _baseline(revision, name) if _STACK_NAME.fullmatch(name) else None
+        if baseline is None or not (baseline.plan or baseline.problem):
+            raise
+        return build_report(name, baseline, None, preview)
+    plan = plan_from_config(read_stack(folder, name))
+    return build_report(name, _baseline(revision, name), plan, preview)
+
+
+def _baseline(revision: Revision, stack: str) -> Baseline:
+    try:
+        config = revision.read_stack(stack)
+        return Baseline(revision.ref, revision.commit, plan_from_config(config) if config else None)
+    except BadInputError as error:  # this change may be the one that repairs it
+        return Baseline(revision.ref, revision.commit, None, str(error))
+
+
+def build_report(
+    stack: str, baseline: Baseline, plan: Plan | None, preview: Preview | None = None
+) -> Report:
+    if preview and preview.stack not in (None, stack):
+        raise BadInputError(
+            f"--preview is of the stack {preview.stack}, not {stack}. Give both the same --stack."
+        )
+    before = baseline.plan
+    predicted = destructions(before, plan) if before and plan else []
+    known = {(warning.code, warning.path) for warning in before.warnings} if before else set()
+    unexplained = _unexplained(preview.steps, predicted) if preview else []
+    return Report(
+        stack=stack,
+        baseline=baseline,
+        plan=plan,
+        preview=preview,
+        # Nothing is known about an invalid baseline, and a deleted file changes nothing deployed.
+        deltas=deltas(plan if baseline.problem else before, plan or before),
+        destructions=[
+            *(_checked(destruction, preview) for destruction in predicted),
+            *(_surprise(step) for step in unexplained if _is_destructive(step)),
+        ],
+        obstacles=obstacles(before, plan) if before and plan else [],
+        disturbances=disturbances(before, plan) if before and plan else [],
+        new_warnings=[w for w in (plan.warnings if plan else ()) if (w.code, w.path) not in known],
+        routine_steps=[step for step in unexplained if not _is_destructive(step)],
+    )
+
+
+def _unexplained(steps: Sequence[Step], predicted: Sequence[Destruction]) -> list[Step]:
+    losses = {loss for destruction in predicted for loss in destruction.losses}
+    # Whatever is in a lost cluster or namespace goes without saying.
+    inside = tuple(f"{loss.path}/" for loss in losses if loss.kind != "pool")
+    clusters = {loss.path for loss in losses if loss.kind == "cluster"}
+
+    def is_explained(step: Step) -> bool:
+        if step.loss in losses:
+            return True
+        is_within = step.path in clusters or step.path.startswith(inside)
+        return is_within and step.type.startswith(("kubernetes:", "pulumi-python:"))
+
+    return [step for step in steps if not is_explained(step)]
+
+
+def _is_destructive(step: Step) -> bool:
+    return step.loss is not None or step.type in _HOLDS_DATA
+
+
+def _checked(destruction: Destruction, preview: Preview | None) -> Destruction:
+    if preview is None or preview.errors or preview.blocked or not destruction.losses:
+        return destruction
+    if any(step.loss in destruction.losses for step in preview.steps):
+        return destruction
+    doubt = "Pulumi's preview does not show this, so what is deployed differs from the base."
+    return replace(destruction, effect=f"{destruction.effect} {doubt}")
+
+
+def _surprise(step: Step) -> Destruction:
+    loss = step.loss
+    changed = f" ({', '.join(step.reasons)})" if step.reasons else ""
+    return Destruction(
+        f"{loss.kind.capitalize() if loss else step.type_name} {step.path}",
+        step.action,
+        f"found by Pulumi's preview{changed}",
+        "The two configs do not explain it. Look for changed code, or a change not yet deployed.",
+        (loss,) if loss else (),
+    )

@@ -1,0 +1,59 @@
+"""The report as plain data: the plan's own summary, and the comparison under `changes`."""
+
+from dataclasses import asdict
+from typing import Any
+
+from gpufleet.plan.summary import SCHEMA_VERSION, summarize
+from gpufleet.report.build import Report
+from gpufleet.report.headline import headline
+
+
+def report_data(report: Report) -> dict[str, Any]:
+    baseline, deltas, preview = report.baseline, report.deltas, report.preview
+    return {
+        **(summarize(report.plan) if report.plan else {"schemaVersion": SCHEMA_VERSION}),
+        "changes": {
+            "headline": headline(report),
+            "against": {
+                "ref": baseline.ref,
+                "commit": baseline.commit,
+                "problem": baseline.problem,
+            },
+            "stack": _stack_state(report),
+            "teams": [
+                {
+                    "team": row.team,
+                    "accelerator": row.accelerator,
+                    "guaranteed": asdict(row.guaranteed),
+                    "limit": asdict(row.limit),
+                    "largestJob": asdict(row.largest_job),
+                }
+                for row in deltas.quotas
+            ],
+            "regions": [asdict(row) for row in deltas.regions],
+            "accelerators": {row.accelerator: asdict(row.total) for row in deltas.fleet},
+            "cost": {
+                "idleUsdPerHour": asdict(deltas.idle_usd),
+                "worstCaseUsdPerHour": asdict(deltas.worst_case_usd),
+                "unpriced": deltas.unpriced,
+            },
+            "destructive": [asdict(item) for item in report.destructions],
+            "obstacles": report.obstacles,
+            "disturbances": report.disturbances,
+            "newWarnings": [asdict(warning) for warning in report.new_warnings],
+            "preview": preview
+            and {
+                "counts": preview.counts,
+                "errors": preview.errors,
+                "policiesRan": preview.policies_ran,
+                "violations": [asdict(violation) for violation in preview.violations],
+                "otherSteps": [asdict(step) for step in report.routine_steps],
+            },
+        },
+    }
+
+
+def _stack_state(report: Report) -> str:
+    if report.plan is None:
+        return "deleted"
+    return "existing" if report.baseline.plan or report.baseline.problem else "new"

@@ -1,0 +1,111 @@
+"""The report in one sentence: who gets what, what is destroyed, and whether it may go ahead."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from gpufleet.plan.deltas import Delta, QuotaDelta
+from gpufleet.report.build import Report
+
+# The policy pack's ceiling on the hourly cost.
+BUDGET_POLICY = "hourly-cost"
+_MOST_NAMED = 2
+PAST_TENSE = {"replace": "replaced", "delete": "deleted"}
+
+
+def headline(report: Report) -> str:
+    if report.plan is None:
+        return "the stack's file is deleted, and whatever it deployed keeps running"
+    clauses = [*_figures(report), *_destruction(report), *_verdict(report)]
+    if len(clauses) < 3:
+        return ", and ".join(clauses)
+    return f"{', '.join(clauses[:-1])}, and {clauses[-1]}"
+
+
+def unit(accelerator: str) -> str:
+    if accelerator == "cpu":
+        return "vCPUs"
+    if accelerator.startswith("tpu-"):
+        return f"TPU {accelerator.removeprefix('tpu-')} chips"
+    return accelerator.upper() + ("s" if accelerator[-1].isdigit() else " GPUs")
+
+
+def _figures(report: Report) -> list[str]:
+    deltas, before = report.deltas, report.baseline.plan
+    if report.baseline.problem:
+        return ["the base config is invalid"]
+    if before is None:
+        totals = [f"{row.total.after:,} {unit(row.accelerator)}" for row in deltas.fleet]
+        return [f"a new fleet of {_few(totals, 'kinds of accelerator') or 'no accelerators'}"]
+    quotas = [row for row in deltas.quotas if row.guaranteed.change or row.limit.change]
+    clauses = [_quota(row) for row in quotas]
+    if len(quotas) > _MOST_NAMED:
+        clauses = [f"{len(quotas):,} team quotas change"]
+    if len(deltas.fleet) > _MOST_NAMED:
+        clauses.append(f"the capacity of {len(deltas.fleet)} accelerators changes")
+    else:
+        clauses += [
+            f"the fleet goes {_span(row.total)} {unit(row.accelerator)}" for row in deltas.fleet
+        ]
+    if clauses:
+        return clauses
+    if deltas.regions:
+        return ["capacity moves between regions"]
+    if deltas.idle_usd.change or deltas.worst_case_usd.change:
+        return ["the cost changes"]
+    return ["the plan is unchanged" if before == report.plan else "quota and cost stay the same"]
+
+
+def _quota(row: QuotaDelta) -> str:
+    what = unit(row.accelerator)
+    if row.guaranteed == row.limit:
+        return f"{row.team} goes {_span(row.limit)} {what}"
+    if not row.guaranteed.change:
+        return f"{row.team}'s limit goes {_span(row.limit)} {what}"
+    clause = f"{row.team} goes {_span(row.guaranteed)} guaranteed {what}"
+    if row.limit.change:
+        clause += f" (limit {row.limit.before:,} → {row.limit.after:,})"
+    return clause
+
+
+def _destruction(report: Report) -> list[str]:
+    found = report.destructions
+    if len(found) > _MOST_NAMED:
+        kinds = Counter(item.subject.split()[0].lower() for item in found)
+        counts = [f"{count:,} {kind}{'s' * (count > 1)}" for kind, count in kinds.items()]
+        actions = " or ".join(sorted({PAST_TENSE[item.action].upper() for item in found}))
+        return [f"{_few(counts, 'kinds of resource', most=3)} are {actions}"]
+    if found:
+        return [
+            f"{item.subject[0].lower()}{item.subject[1:]} is {PAST_TENSE[item.action].upper()}"
+            for item in found
+        ]
+    preview = report.preview
+    if report.baseline.problem and (preview is None or report.failed):
+        return ["what is replaced is unknown"]
+    if any(step.action == "replace" for step in report.routine_steps):
+        return ["no cluster, pool or namespace is replaced"]
+    return ["nothing is replaced"]
+
+
+def _verdict(report: Report) -> list[str]:
+    preview = report.preview
+    if preview is None:
+        return []
+    broken = {violation.policy for violation in preview.violations if violation.mandatory}
+    if broken:
+        names = ["the budget"] if BUDGET_POLICY in broken else []
+        names += [f"the policy {name}" for name in sorted(broken - {BUDGET_POLICY})]
+        return [f"this breaks {_few(names, 'policies')}"]
+    if preview.errors:
+        return ["the preview failed"]
+    return ["the policies pass"] if preview.policies_ran else []
+
+
+def _span(delta: Delta) -> str:
+    return f"from {delta.before:,} to {delta.after:,}"
+
+
+def _few(items: Sequence[str], plural: str, most: int = _MOST_NAMED) -> str:
+    if len(items) > most:
+        return f"{len(items)} {plural}"
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))

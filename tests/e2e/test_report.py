@@ -1,0 +1,58 @@
+"""The pull-request report against the engine's own preview of a deployed fleet."""
+
+import json
+
+import pytest
+
+from gpufleet.plan.changes import destructions
+from gpufleet.report.preview import parse_preview
+from tests import edits
+from tests.builders import ROOT, commit_all, plan_of
+from tests.e2e.engine import PARALLEL
+from tests.policy_cases import limits_file
+
+CHANGES = edits.BASE
+
+
+@pytest.fixture
+def proposed(deployed):
+    """Previews an edit, and takes it back afterwards."""
+    config = deployed.config
+
+    def preview(changes, *flags):
+        deployed.edit(changes)
+        log = deployed.folder / "preview.jsonl"
+        log.unlink(missing_ok=True)
+        deployed.pulumi("preview", "--event-log", log, *PARALLEL, *flags)
+        return log
+
+    yield preview
+    deployed.config = config
+    deployed.edit({})
+
+
+@pytest.mark.parametrize("name", [*edits.HARMLESS, *edits.DESTRUCTIVE])
+def test_what_the_report_calls_destructive_is_what_the_engine_destroys(deployed, proposed, name):
+    before = plan_of(base=deployed.config)
+    preview = parse_preview(proposed({**edits.HARMLESS, **edits.DESTRUCTIVE}[name]).read_text())
+    assert preview.errors == ()
+    reported = destructions(before, plan_of(base=deployed.config))
+    engine = {step.loss for step in preview.steps if step.loss}
+    assert {loss for item in reported for loss in item.losses} == engine
+    assert bool(engine) == (name in edits.DESTRUCTIVE)
+
+
+def test_the_report_folds_in_the_engines_policy_results(deployed, proposed):
+    commit_all(deployed.folder)
+    limits = deployed.folder / "limits.json"
+    limits.write_text(json.dumps(limits_file({"hourly-cost": {"maxUsd": 1400}})))
+    log = proposed(
+        {"workers.iowa.pools.h100.maxNodes": 14, "teams.research.quota.h100.limit": 128},
+        *("--policy-pack", ROOT / "policies", "--policy-pack-config", limits),
+    )
+    run = deployed.command("plan", "--against", "HEAD", "--preview", log)
+    assert run.status == 1
+    assert run.output.splitlines()[0].endswith(
+        "research's limit goes from 96 to 128 H100s, the fleet goes from 112 to 144 H100s, "
+        "nothing is replaced, and this breaks the budget"
+    )

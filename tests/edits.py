@@ -1,0 +1,40 @@
+"""Edits of one base config, each with whether it destroys anything."""
+
+from tests.builders import REMOVE, h100
+
+L4 = {"machine": "g2-standard-24", "capacity": "on-demand", "maxNodes": 2}
+BASE = {"workers.iowa.pools.l4": L4, "teams.product.quota.h100": 16}
+_NEW_WORKER = {"index": 3, "region": "europe-west4", "pools": {"h100": h100()}}
+
+HARMLESS = {
+    "more quota and nodes": {
+        "workers.iowa.pools.h100.maxNodes": 12,
+        "teams.research.quota.h100": 64,
+    },
+    "a new worker, pool and team": {
+        "workers.netherlands": _NEW_WORKER,
+        "workers.iowa.pools.more": h100(),
+        "teams.health": {"quota": {"h100": 8}},
+    },
+    "changes that GKE makes in place": {
+        "workers.iowa.pools.l4.diskGb": 300,
+        "workers.iowa.pools.h100.zones": ["us-central1-a"],
+        "workers.iowa.systemPool": {"machine": "e2-standard-16"},
+        "workers.virginia.state": "draining",
+        "workers.virginia.credentialsVersion": 2,
+        "workers.virginia.pools.h100.capacity": "flex-start",
+        "labels": {"owner": "platform"},
+    },
+}
+DESTRUCTIVE = {
+    "a pool's GPU count and another's driver": {
+        "workers.iowa.pools.l4.machine": "g2-standard-48",
+        "workers.iowa.pools.h100.driver": "default",
+    },
+    "a pool's capacity": {"workers.iowa.pools.l4.capacity": "spot"},
+    "a pool and a team removed": {"workers.iowa.pools.l4": REMOVE, "teams.product": REMOVE},
+    "a worker removed": {"workers.virginia": REMOVE},
+    "an index": {"workers.iowa.index": 5},
+    "a mode": {"workers.virginia.mode": "standard"},
+    "the manager's region": {"manager.region": "us-east4"},
+}

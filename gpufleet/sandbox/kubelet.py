@@ -87,9 +87,10 @@ class Kubelet:
                 self._report(pod, run, ready=ready)
         elif run.ready is None:
             self._report(pod, run, ready=True)
-        elif pod["spec"]["restartPolicy"] != "Always":
-            if age >= _number(pod, RUN_SECONDS, _DEFAULT_SECONDS):
-                self._report(pod, run, exit_code=int(_number(pod, EXIT_CODE, 0)) % 256)
+        elif pod["spec"]["restartPolicy"] != "Always" and age >= _number(
+            pod, RUN_SECONDS, _DEFAULT_SECONDS
+        ):
+            self._report(pod, run, exit_code=_number(pod, EXIT_CODE, 0) % 256)
 
     def _terminate(self, pod: Json, run: _Run | None) -> None:
         if run and run.exit_code is None:

@@ -127,7 +127,7 @@ class Sandbox:
         }
 
     def _base_environment(self) -> dict[str, str]:
-        """Built from nothing, so that no credential, backend or kubeconfig of the user's gets in."""
+        """Built from nothing, so that none of the user's credentials or backends gets in."""
         home = self.home
         return {
             **{

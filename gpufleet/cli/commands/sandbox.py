@@ -159,9 +159,8 @@ def stock(
     if state != Stock.IN:
         conditions.shortages[region] = "stock" if state == Stock.OUT else "quota"
     sandbox.home.set_conditions(conditions)
-    print(
-        f"{region} is {'in stock' if state == Stock.IN else f'out of {conditions.shortages[region]}'}."
-    )
+    shortage = conditions.shortages.get(region)
+    print(f"{region} is out of {shortage}." if shortage else f"{region} is in stock.")
 
 
 @app.command()

@@ -1,0 +1,114 @@
+"""A stack in a sandbox of its own, driven through the real Pulumi engine."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from typing import NamedTuple
+
+from gpufleet import yamlio
+from gpufleet.sandbox.session import Sandbox
+from tests.builders import ROOT, edited, write_stack
+
+PARALLEL = ("--parallel", "64")
+
+
+class Run(NamedTuple):
+    status: int
+    output: str
+
+
+class Step(NamedTuple):
+    op: str
+    kind: str
+    name: str
+
+    @classmethod
+    def of(cls, op, urn):
+        _, _, kinds, name = urn.split("::", 3)
+        return cls(op, kinds.rpartition(":")[2], name)
+
+
+class Stack:
+    def __init__(self, folder, changes=None, base="dev", *, program=ROOT, name=None):
+        self.folder, self.name = folder, name or base
+        project = yamlio.load_mapping((ROOT / "Pulumi.yaml").read_text(), "Pulumi.yaml")
+        (folder / "Pulumi.yaml").write_text(yamlio.dump({**project, "main": str(program)}))
+        self.config = edited(changes, base)
+        self.edit({})
+        self.sandbox = Sandbox(folder, self.name)
+        self.home = self.sandbox.home
+        self.transcript = []
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.sandbox.stop()
+
+    def edit(self, changes):
+        self.config = edited(changes, self.config)
+        write_stack(self.folder, self.config, self.name)
+
+    def pulumi(self, *arguments):
+        self.sandbox.start()
+        with tempfile.TemporaryFile("w+") as output:
+            status = self.sandbox.pulumi([*map(str, arguments)], stdout=output, stderr=output)
+            output.seek(0)
+            self.transcript.append(output.read())
+        return Run(status, self.transcript[-1])
+
+    def must(self, *arguments):
+        run = self.pulumi(*arguments)
+        assert run.status == 0, run.output[-6000:]
+        return run.output
+
+    def try_up(self, *arguments):
+        return self.pulumi("up", "--yes", "--skip-preview", *PARALLEL, *arguments)
+
+    def up(self, changes=None, *arguments):
+        """Returns the steps that changed something."""
+        self.edit(changes)
+        log = self.folder / "events.jsonl"
+        log.unlink(missing_ok=True)
+        self.must("up", "--yes", "--skip-preview", *PARALLEL, "--event-log", log, *arguments)
+        events = [json.loads(line) for line in log.read_text().splitlines()]
+        return _changes(
+            e["resourcePreEvent"]["metadata"] for e in events if "resourcePreEvent" in e
+        )
+
+    def preview_json(self, *arguments):
+        output = self.pulumi("preview", "--json", *PARALLEL, *arguments).output
+        return json.JSONDecoder().raw_decode(output[output.index("{\n") :])[0]
+
+    def preview(self, *arguments):
+        preview = self.preview_json(*arguments)
+        errors = [d for d in preview.get("diagnostics", []) if d["severity"] == "error"]
+        assert not errors
+        return _changes(preview["steps"])
+
+    def state(self):
+        return json.loads(self.must("stack", "export"))["deployment"]
+
+    def command(self, *arguments, env=None):
+        """Runs `gpufleet` as a user would, in the project's folder."""
+        done = subprocess.run(
+            [sys.executable, "-m", "gpufleet", *map(str, arguments)],
+            cwd=self.folder,
+            env={**os.environ, "KUBECONFIG": str(self.home.kubeconfig), **(env or {})},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            timeout=600,
+        )
+        self.transcript.append(done.stdout)
+        return Run(done.returncode, done.stdout)
+
+
+def _changes(steps):
+    return [
+        Step.of(step["op"], step["urn"])
+        for step in steps
+        if step["op"] not in ("same", "refresh", "read")
+    ]

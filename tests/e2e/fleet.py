@@ -1,0 +1,183 @@
+"""A running fleet, as its users see it."""
+
+import dataclasses
+import json
+import subprocess
+import time
+
+from gpufleet.frameworks import FRAMEWORKS
+from gpufleet.kube import Kube, KubeError, api_path, is_true
+from gpufleet.objects.base import KUEUE_API
+from tests.e2e.engine import Run, Stack
+
+_APIS = {
+    "provisioningrequests": "autoscaling.x-k8s.io/v1",
+    "deployments": "apps/v1",
+    **{kind.plural: f"{kind.group}/{kind.version}" for kind in FRAMEWORKS.values()},
+    **dict.fromkeys(["pods", "nodes", "secrets", "namespaces", "configmaps", "events"], "v1"),
+    **dict.fromkeys(["serviceaccounts", "podtemplates", "persistentvolumeclaims"], "v1"),
+}
+
+
+def eventually(check, seconds=90):
+    """The first true result of `check`."""
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            result = check()
+        except KubeError as error:
+            result, last = None, error
+        else:
+            last = result
+        if result:
+            return result
+        assert time.monotonic() < deadline, f"not within {seconds} s; the last result was {last!r}"
+        time.sleep(0.25)
+
+
+def throughout(check, seconds):
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        assert check()
+        time.sleep(0.25)
+
+
+def path_of(plural, namespace=None, name=""):
+    return api_path(_APIS.get(plural, KUEUE_API), plural, namespace, name)
+
+
+class Fleet(Stack):
+    def __init__(self, *arguments, **settings):
+        super().__init__(*arguments, **settings)
+        self._clients = {}
+        self._submitted = []
+
+    @property
+    def workers(self):
+        outages = self.home.conditions().outages
+        return [name for name in self.config["gpufleet:workers"] if name not in outages]
+
+    def kube(self, cluster="manager"):
+        key = cluster, self.home.kubeconfig.read_text()
+        if key not in self._clients:
+            self._clients[key] = Kube(key[1], cluster)
+        return self._clients[key]
+
+    def items(self, cluster, plural, namespace=None):
+        return self.kube(cluster).items(path_of(plural, namespace))
+
+    def names(self, cluster, plural, namespace=None):
+        return {item["metadata"]["name"] for item in self.items(cluster, plural, namespace)}
+
+    def kubectl(self, cluster, *arguments, stdin=None):
+        done = subprocess.run(
+            [self.home.bin / "kubectl", "--context", cluster, *map(str, arguments)],
+            env=self.sandbox.engine_environment() | {"KUBECONFIG": str(self.home.kubeconfig)},
+            input=stdin if stdin is None or isinstance(stdin, str) else json.dumps(stdin),
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+        return Run(done.returncode, done.stdout)
+
+    def set(self, **conditions):
+        self.home.set_conditions(dataclasses.replace(self.home.conditions(), **conditions))
+
+    def submit(self, manifest):
+        created = self.kube().create(_collection(manifest), manifest)
+        self._submitted.append(Submitted(self, created))
+        return self._submitted[-1]
+
+    def refusal(self, manifest, cluster="manager"):
+        """What the API server says against a job, or None."""
+        try:
+            self.kube(cluster).create(_collection(manifest), manifest, dryRun="All")
+        except KubeError as error:
+            return str(error)
+        return None
+
+    def reset(self):
+        """Leaves no job behind, and no node that one had bought."""
+        self.set(shortages={}, outages=[], booking_seconds=60, idle_seconds=1)
+        while self._submitted:
+            eventually(lambda: self._submitted[-1].delete() or True)
+            self._submitted.pop()
+        for cluster in ["manager", *self.workers]:
+            eventually(lambda cluster=cluster: not self.items(cluster, "workloads"), 120)
+
+
+def _collection(manifest):
+    plural = f"{manifest['kind'].lower()}s"
+    return api_path(manifest["apiVersion"], plural, manifest["metadata"]["namespace"])
+
+
+class Submitted:
+    def __init__(self, fleet, manifest):
+        self._fleet, self._uid = fleet, manifest["metadata"]["uid"]
+        self.name, self.team = manifest["metadata"]["name"], manifest["metadata"]["namespace"]
+        self.reference = f"{manifest['kind'].lower()}/{self.name}"
+        self._path = f"{_collection(manifest)}/{self.name}"
+
+    def current(self):
+        return self._fleet.kube().get(self._path)
+
+    def delete(self):
+        self._fleet.kube().delete(self._path)
+
+    def workload(self, cluster="manager"):
+        def on_manager():
+            for workload in self._fleet.items("manager", "workloads", self.team):
+                if workload["metadata"]["ownerReferences"][0]["uid"] == self._uid:
+                    return workload
+            return None
+
+        workload = eventually(on_manager)
+        if cluster == "manager":
+            return workload
+        path = path_of("workloads", self.team, workload["metadata"]["name"])
+        return self._fleet.kube(cluster).find(path)
+
+    @property
+    def worker(self):
+        return self.workload().get("status", {}).get("clusterName")
+
+    @property
+    def has_quota(self):
+        return is_true(self.workload(), "QuotaReserved")
+
+    @property
+    def completed(self):
+        current = self.current()
+        return is_true(current, "Complete") or is_true(current, "Completed")
+
+    def pods(self, cluster):
+        """Those that are running, by name."""
+        return {
+            pod["metadata"]["name"]: pod
+            for pod in self._fleet.items(cluster, "pods", self.team)
+            if pod["metadata"]["name"].startswith(f"{self.name}-")
+            and pod["status"]["phase"] == "Running"
+            and "deletionTimestamp" not in pod["metadata"]
+        }
+
+    def purchases(self):
+        """The nodes that its ProvisioningRequests have bought."""
+        prefix = f"{self.team}/{self.workload()['metadata']['name']}-"
+        journal = self._fleet.home.journal("purchases")
+        return [entry for entry in journal if entry["cause"].startswith(prefix)]
+
+    def run(self, pods=1, seconds=120):
+        """Waits until that many pods run, and returns their worker."""
+        return eventually(
+            lambda: (
+                (worker := self.worker) in self._fleet.workers
+                and len(self.pods(worker)) >= pods
+                and worker
+            ),
+            seconds,
+        )
+
+    def finish(self, seconds=120):
+        """Waits until the manager reports success, and returns the worker that ran it."""
+        eventually(lambda: self.completed, seconds)
+        return self.worker

@@ -1,0 +1,73 @@
+"""Jobs that each test changes in one place."""
+
+import copy
+import itertools
+
+from gpufleet import labels, yamlio
+from gpufleet.sandbox.kubelet import RUN_SECONDS
+from tests.builders import ROOT
+
+H100 = {"cloud.google.com/gke-accelerator": "nvidia-h100-80gb"}
+FOR_EVER = 3600
+_serial = itertools.count(1)
+
+
+def example_job(name):
+    return yamlio.load_mapping((ROOT / "examples" / "jobs" / f"{name}.yaml").read_text(), name)
+
+
+def pod(gpus=8, seconds=1, *, region=None, annotations=None, resources=None, **spec):
+    """In the form that Autopilot leaves alone."""
+    amounts = {"cpu": "1", "memory": "4Gi", "ephemeral-storage": "1Gi", **(resources or {})}
+    selector = {labels.REGION: region} if region else {}
+    if gpus:
+        amounts["nvidia.com/gpu"] = gpus
+        selector |= H100
+    container = {
+        "name": "main",
+        "image": "example.com/train:1",
+        "resources": {"requests": amounts, "limits": dict(amounts)},
+        "securityContext": {"capabilities": {"drop": ["NET_RAW"]}},
+    }
+    return {
+        "metadata": {"annotations": {RUN_SECONDS: str(seconds), **(annotations or {})}},
+        "spec": {
+            "restartPolicy": "Never",
+            "nodeSelector": selector,
+            "containers": [container],
+            **spec,
+        },
+    }
+
+
+def job(template=None, nodes=1, **metadata):
+    spec = _job_spec(template or pod(), nodes)
+    return {"apiVersion": "batch/v1", "kind": "Job", "metadata": _meta(**metadata), "spec": spec}
+
+
+def jobset(template=None, nodes=1, *, launcher=None, **metadata):
+    parts = {"workers": _job_spec(template or pod(), nodes)}
+    if launcher:
+        parts = {"launcher": _job_spec(launcher, 1), **parts}
+    return {
+        "apiVersion": "jobset.x-k8s.io/v1alpha2",
+        "kind": "JobSet",
+        "metadata": _meta(**metadata),
+        "spec": {
+            "replicatedJobs": [{"name": k, "template": {"spec": v}} for k, v in parts.items()]
+        },
+    }
+
+
+def _job_spec(template, pods):
+    return {"parallelism": pods, "completions": pods, "template": copy.deepcopy(template)}
+
+
+def _meta(team="research", queue="h100", name=None, labels=None, annotations=None):
+    own = {"kueue.x-k8s.io/queue-name": queue} if queue else {}
+    return {
+        "name": name or f"job-{next(_serial)}",
+        "namespace": team,
+        "labels": {**own, **(labels or {})},
+        "annotations": annotations or {},
+    }

@@ -1,0 +1,113 @@
+import pytest
+
+from gpufleet.errors import ConfigError
+from tests.builders import REMOVE, edited, h100, plan_of, write_stack
+
+POOL = "workers.iowa.pools.h100"
+
+
+def problems(changes):
+    with pytest.raises(ConfigError) as error:
+        plan_of(changes)
+    return [str(problem) for problem in error.value.problems]
+
+
+def many_workers(count):
+    worker = {"region": "us-central1", "pools": {"h100": h100()}}
+    return {f"workers.w{n}": {**worker, "index": n} for n in range(3, count + 1)}
+
+
+@pytest.mark.parametrize(
+    ("changes", "path", "words"),
+    [
+        ({f"{POOL}.maxNodez": 3}, f"{POOL}.maxNodez = 3", "Did you mean maxNodes?"),
+        ({"worker": {}}, "worker", "Did you mean workers?"),
+        ({f"{POOL}.maxNodes": "many"}, f'{POOL}.maxNodes = "many"', "a whole number"),
+        ({f"{POOL}.maxNodes": True}, f"{POOL}.maxNodes = true", "a whole number"),
+        ({f"{POOL}.maxNodes": 0}, f"{POOL}.maxNodes = 0", "at least 1"),
+        ({f"{POOL}.machine": "a3-highgpu-8"}, f"{POOL}.machine", "Did you mean a3-highgpu-8g?"),
+        ({"workers.iowa.region": "us-east1"}, f"{POOL}.machine", "not offered in us-east1"),
+        ({"workers.iowa.region": "us-central1-a"}, "workers.iowa.region", "mean us-central1?"),
+        (
+            {"workers.virginia.pools.small": h100("on-demand", machine="a3-highgpu-1g")},
+            'workers.virginia.pools.small.capacity = "on-demand"',
+            "Use one of: queued, flex-start, spot",
+        ),
+        ({"workers.virginia.index": 1}, "workers.virginia.index = 1", "index 2, which is free"),
+        ({"workers.virginia.index": REMOVE}, "workers.virginia.index", "Add index: 2"),
+        ({"teams.product.quota.h100": 80}, "teams.product.quota.h100 = 80", "guarantees by 16"),
+        (
+            {"teams.research.workers": ["virginia"]},
+            "teams.research.quota.h100 = 48",
+            "the pools of virginia hold 32",
+        ),
+        ({"teams.research.workers": ["iowaa"]}, "teams.research.workers", "Did you mean iowa?"),
+        ({"teams.product.quota.h10": 1}, "teams.product.quota.h10", "Did you mean h100?"),
+        ({"teams.product.quota.l4": 1}, "teams.product.quota.l4", "Add such a pool"),
+        ({"teams.Product_X": {}}, "teams.Product_X", "lowercase"),
+        ({"teams.kube-system": {}}, "teams.kube-system", "Rename"),
+        ({"teams.product.members": ["a@example.com"]}, "teams.product.members", "user:EMAIL"),
+        (many_workers(21), "teams.product.quota.h100", "MultiKueue allows 20"),
+        ({"workers.manager": {"index": 3, "region": "us-east4"}}, "workers.manager", "another"),
+        ({f"workers.{'w' * 37}": {"index": 3, "region": "us-east4"}}, "workers.ww", "allows 40"),
+        ({"workers.iowa.pools.system": h100()}, "workers.iowa.pools.system", "another name"),
+        (
+            {
+                "machines.x": {
+                    "accelerator": "b-h100",
+                    "gkeType": "x",
+                    "zones": ["us-east4-a"],
+                    "count": 1,
+                    "vcpus": 4,
+                    "memoryGb": 16,
+                },
+                "workers.virginia.pools.x": h100(machine="x"),
+                "teams.a.quota.b-h100": 1,
+                "teams.a-b.quota.h100": 1,
+            },
+            'teams.a-b.quota.h100 = "a-b-h100"',
+            "gives a queue of the same name",
+        ),
+        ({"workers.iowa.pools.spot": h100("spot")}, "workers.iowa.pools.spot", "Aware: false"),
+        ({f"{POOL}.capacity": "reservation"}, f"{POOL}.reservation", "Add reservation"),
+        ({f"{POOL}.minNodes": 1}, f"{POOL}.minNodes = 1", "keeps no idle nodes"),
+        ({f"{POOL}.zones": ["us-east4-a"]}, f"{POOL}.zones", "not a zone of us-central1"),
+        ({"kueue.version": "0.9.0"}, 'kueue.version = "0.9.0"', "older than the oldest"),
+        ({"kueue.version": "0.17.2"}, 'kueue.version = "0.17.2"', "never starts"),
+        ({"kueue.version": "0.20.0"}, 'kueue.version = "0.20.0"', "not been checked"),
+        ({"kueue.workerOrder": ["iowa"]}, "kueue.workerOrder", "dispatcher: incremental"),
+        ({"network.supernet": "8.0.0.0/8"}, "network.supernet", "not a private range"),
+        ({"gcp:project": REMOVE}, "gcp:project", "missing"),
+    ],
+)
+def test_a_mistake_gets_its_path_and_a_remedy(changes, path, words):
+    assert [p for p in problems(changes) if p.startswith(path) and words in p], problems(changes)
+
+
+def test_twenty_workers_fit_behind_one_queue():
+    assert len(plan_of(many_workers(20)).teams["product"].queues["h100"].reach.workers) == 20
+
+
+def test_unrelated_mistakes_are_reported_together_and_once():
+    found = problems(
+        {
+            "manager.mod": "standard",
+            "workers.virginia.index": 1,
+            "workers.virginia.region": "us-east1",
+            "teams.product.quota.h100": 80,
+        }
+    )
+    assert sorted(problem.split()[0].rstrip(":") for problem in found) == [
+        "manager.mod",
+        "teams.product.quota.h100",
+        "workers.virginia.index",
+        "workers.virginia.pools.h100.machine",
+    ]
+
+
+def test_the_command_line_exits_with_2_and_no_traceback(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_stack(tmp_path, edited({"workers.virginia.index": 1}))
+    result = cli("plan")
+    assert (result.status, result.out) == (2, "")
+    assert result.err.startswith("The stack config has 1 problem:")

@@ -22,8 +22,9 @@ demo: install
 lint: .venv/.dev-installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy gpufleet components __main__.py examples/demo.py
+	$(BIN)/mypy gpufleet components __main__.py examples/demo.py benchmarks docs
 	$(BIN)/mypy policies
+	$(BIN)/mypy bootstrap
 
 test: .venv/.dev-installed
 	$(BIN)/pytest --numprocesses auto --ignore tests/e2e

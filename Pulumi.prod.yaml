@@ -1,7 +1,7 @@
 config:
   gcp:project: my-project
   gpufleet:labels: {environment: prod}
-  gpufleet:kueue: {replicas: 2}
+  gpufleet:kueue: {replicas: 2, metrics: true}
   gpufleet:gke:
     releaseChannel: stable
     securityGroup: gke-security-groups@example.com
@@ -36,6 +36,9 @@ config:
     research:
       members: ["group:research@example.com"]
       maxRunTime: 3d
+      buckets:
+        checkpoints: {name: my-project-research, location: US}
+      registries: [us-docker.pkg.dev/my-project/images]
       quota: {h100: {guaranteed: 96, limit: 192}, l4: {guaranteed: 4}}
     product:
       members: ["group:product@example.com"]

@@ -1,30 +1,58 @@
 """Pulumi components that turn a plan into resources."""
 
 from .access import MultiKueue, WorkerAccess
+from .bookings import Booking
+from .bootstrap import Bootstrap, bootstrap_from_stack
 from .clusters import AutopilotWorker, ManagerCluster, StandardWorker
 from .config import plan_from_stack
 from .controllers import JobSet, Kueue
+from .existing import ExistingCluster, find_route
 from .fleet import Fleet
+from .frameworks import MpiOperator, Trainer
+from .gang import Coscheduling, Volcano
+from .gpu_direct import FastNetworks, GpuDirect
+from .gpu_operator import GpuOperator
+from .guards import JobGuard
 from .handle import ClusterHandle
-from .network import Network
-from .node_pool import GpuNodePool
+from .metrics import Metrics
+from .network import Network, Subnet
+from .node_pool import GpuNodePool, PoolHome
 from .project import Project
 from .queues import FrontDoor, Queues
+from .team_data import TeamData, TeamStorage
 
 __all__ = [
     "AutopilotWorker",
+    "Booking",
+    "Bootstrap",
     "ClusterHandle",
+    "Coscheduling",
+    "ExistingCluster",
+    "FastNetworks",
     "Fleet",
     "FrontDoor",
+    "GpuDirect",
     "GpuNodePool",
+    "GpuOperator",
+    "JobGuard",
     "JobSet",
     "Kueue",
     "ManagerCluster",
+    "Metrics",
+    "MpiOperator",
     "MultiKueue",
     "Network",
+    "PoolHome",
     "Project",
     "Queues",
     "StandardWorker",
+    "Subnet",
+    "TeamData",
+    "TeamStorage",
+    "Trainer",
+    "Volcano",
     "WorkerAccess",
+    "bootstrap_from_stack",
+    "find_route",
     "plan_from_stack",
 ]

@@ -6,7 +6,7 @@ import pulumi
 
 from gpufleet import labels
 from gpufleet.plan import Cluster, Plan, Worker
-from gpufleet.plan.model import Maintenance
+from gpufleet.plan.model import Maintenance, workload_pool
 
 from .network import Subnet
 from .node_pool import CLOUD_PLATFORM_SCOPE, SHIELDED
@@ -30,10 +30,18 @@ def cluster_args(
         "maintenance_policy": _maintenance(google.maintenance),
         "cost_management_config": {"enabled": True},
         "resource_labels": {**google.labels, labels.CLUSTER: cluster.name},
-        "workload_identity_config": {"workload_pool": google.workload_pool},
+        "workload_identity_config": {"workload_pool": workload_pool(google.project)},
         **_access(plan, cluster),
         **(_autopilot(node_account) if cluster.autopilot else _standard(cluster, node_account)),
     }
+    # Autopilot has both drivers, and Managed Prometheus, always on.
+    if isinstance(cluster, Worker) and not cluster.autopilot:
+        args["addons_config"] = {
+            "gcs_fuse_csi_driver_config": {"enabled": True},
+            "gcp_filestore_csi_driver_config": {"enabled": google.filestore},
+        }
+    if plan.scheduling.metrics and not cluster.autopilot:
+        args["monitoring_config"] = {"managed_prometheus": {"enabled": True}}
     if google.security_group:
         args["authenticator_groups_config"] = {"security_group": google.security_group}
     return args
@@ -41,8 +49,10 @@ def cluster_args(
 
 def _access(plan: Plan, cluster: Cluster) -> dict[str, Any]:
     """People and CI use the DNS endpoint, under IAM. Only the manager may use the address."""
-    manager = plan.manager.ranges
-    callers = {"manager-nodes": manager.nodes, "manager-pods": manager.pods}
+    ranges, existing = plan.manager.ranges, plan.manager.existing
+    callers = {"manager-nodes": ranges.nodes, "manager-pods": ranges.pods} if ranges else {}
+    if existing:
+        callers = {f"manager-{n}": block for n, block in enumerate(existing.addresses, 1)}
     authorized: dict[str, Any] = {
         "gcp_public_cidrs_access_enabled": False,
         "private_endpoint_enforcement_enabled": True,

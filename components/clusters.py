@@ -1,17 +1,20 @@
 """The GKE clusters of a fleet."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import ClassVar
 
 import pulumi
 import pulumi_gcp as gcp
 
 from gpufleet.kubeconfig import google_kubeconfig
-from gpufleet.plan import Cluster, Plan, Worker
+from gpufleet.plan import Cluster, Plan
 
 from .cluster_args import cluster_args
+from .guards import ChangeGuard
 from .handle import ClusterHandle, kubernetes_provider
 from .network import Subnet
-from .node_pool import GpuNodePool, node_pool
+from .node_pool import PoolHome, job_pools, node_pool
 
 _AUTOPILOT_WORKER = "gpufleet:index:AutopilotWorker"
 _STANDARD_WORKER = "gpufleet:index:StandardWorker"
@@ -31,8 +34,10 @@ class GkeCluster(pulumi.ComponentResource):
         cluster: Cluster,
         subnet: Subnet,
         node_account: pulumi.Input[str],
+        networks: Sequence[pulumi.Resource] = (),
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
+        """`networks` brings the extra networks of GPUDirect pools."""
         aliases = [pulumi.Alias(type_=self._other_mode)] if self._other_mode else []
         own = pulumi.ResourceOptions(aliases=aliases)
         super().__init__(self._type_token, name, None, pulumi.ResourceOptions.merge(opts, own))
@@ -47,20 +52,18 @@ class GkeCluster(pulumi.ComponentResource):
                 ignore_changes=["nodeConfig"],
             ),
         )
-        ready = [self.cluster, *subnet.ready]
-        if cluster.system_pool:
-            pool_name = f"{name}/{cluster.system_pool.name}"
-            ready.append(
-                node_pool(
-                    pool_name, plan, cluster, cluster.system_pool, self.cluster, node_account, self
-                )
-            )
-        self.endpoint: pulumi.Output[str] = self.cluster.control_plane_endpoints_config.apply(
-            lambda config: config.dns_endpoint_config.endpoint if config else ""
+        host: pulumi.Output[str] = self.cluster.control_plane_endpoints_config.apply(
+            lambda config: (config and (dns := config.dns_endpoint_config) and dns.endpoint) or ""
         )
-        kubeconfig = self.endpoint.apply(lambda host: google_kubeconfig(cluster.gke_name, host))
+        self.endpoint = pulumi.Output.concat("https://", host)
+        kubeconfig = host.apply(lambda known: google_kubeconfig(cluster.gke_name, known))
         # The id alone would stay the same when a cluster is replaced under its old name.
-        identifier = pulumi.Output.concat(self.cluster.id, f"/{cluster.mode}/{cluster.ranges.pods}")
+        identifier = pulumi.Output.concat(self.cluster.id, f"/{cluster.mode}/", subnet.identity)
+        guard = ChangeGuard(name, plan, cluster, kubeconfig, self)
+        home = PoolHome(plan, cluster, self.cluster.id, node_account, [guard], self.cluster)
+        ready = [self.cluster, guard, *subnet.ready]
+        if cluster.system_pool:
+            ready.append(node_pool(name, cluster.system_pool, home, self))
         self.handle = ClusterHandle(
             provider=kubernetes_provider(name, kubeconfig, identifier, self),
             kubeconfig=kubeconfig,
@@ -68,18 +71,11 @@ class GkeCluster(pulumi.ComponentResource):
                 "https://", self.cluster.private_cluster_config.private_endpoint
             ),
             encoded_ca=self.cluster.master_auth.cluster_ca_certificate,
+            identifier=identifier,
             ready=ready,
             deleted_with=self.cluster,
         )
-        self.pools: list[pulumi.Resource] = []
-        if isinstance(cluster, Worker) and not cluster.autopilot:
-            child = pulumi.ResourceOptions(parent=self)
-            self.pools = [
-                GpuNodePool(
-                    f"{name}/{pool.name}", plan, cluster, pool, self.cluster, node_account, child
-                )
-                for pool in cluster.pools.values()
-            ]
+        self.pools = job_pools(name, replace(home, after=[guard, *networks]), self)
         self.register_outputs({"endpoint": self.endpoint})
 
 

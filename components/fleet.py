@@ -1,22 +1,34 @@
 """The whole fleet, as one dependency graph."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import pulumi
 
+from gpufleet.kubeconfig import credentials_command
 from gpufleet.objects.base import Key
 from gpufleet.plan import Cluster, Plan, Worker, build_plan
 from gpufleet.plan.summary import summarize
 from gpufleet.spec import FleetSpec
 
-from . import charts
 from .access import MultiKueue, WorkerAccess
+from .bookings import Booking
 from .clusters import AutopilotWorker, GkeCluster, ManagerCluster, StandardWorker
 from .controllers import JOBSET_CRD, JobSet, Kueue
+from .crds import chart_crds
+from .existing import ExistingCluster, find_route
+from .frameworks import OPERATORS
+from .gang import GANG_SCHEDULERS
+from .gpu_direct import FastNetworks, GpuDirect
+from .gpu_operator import GpuOperator
+from .guards import JobGuard
+from .metrics import Metrics
 from .network import Network
 from .project import Project
 from .queues import FrontDoor, Queues
+from .team_data import TeamData, TeamStorage
+
+_Part = TypeVar("_Part", bound=pulumi.Resource)
 
 
 class Fleet(pulumi.ComponentResource):
@@ -29,21 +41,14 @@ class Fleet(pulumi.ComponentResource):
         for warning in plan.warnings:
             pulumi.log.warn(f"{warning.path}: {warning.message}", self)
         self.plan, self._prefix = plan, name
-        self._project = Project(name, plan, self._child())
-        self._network = Network(name, plan, self._child(self._project.apis))
-        self._jobset_crd = charts.chart_crd(name, plan.manager.controllers.jobset, JOBSET_CRD, self)
-        self.clusters = {key: self._cluster(cluster) for key, cluster in plan.clusters.items()}
-
-        manager = self.clusters[plan.manager.name].handle
-        manager_name = self._name_of(plan.manager)
-        kueue = self._controllers(plan.manager)
-        connections: dict[Key, pulumi.Resource] = {}
-        for worker in plan.workers.values():
-            connections |= self._worker(worker, kueue).resources
-        door = FrontDoor(manager_name, plan, manager, self._child())
-        after = [kueue.ready, *door.bindings]
-        Queues(manager_name, plan, plan.manager, manager, after, connections, self._child())
-
+        # Parts that nothing else depends on. The manager's guard is deleted before any of them.
+        self._loose_ends: list[pulumi.Resource] = []
+        self._fast_networks: dict[str, list[pulumi.Resource]] = {}
+        self.clusters = self._clusters()
+        chart = plan.manager.controllers.jobset
+        needs_crds = any(cluster.own_kueue for cluster in plan.clusters.values())
+        self._jobset_crds = chart_crds(name, chart, [JOBSET_CRD], self) if needs_crds else {}
+        self._manager({worker: self._worker(worker) for worker in plan.workers})
         self.outputs = self._outputs()
         self.register_outputs(self.outputs)
 
@@ -53,45 +58,113 @@ class Fleet(pulumi.ComponentResource):
     def _name_of(self, cluster: Cluster) -> str:
         return f"{self._prefix}/{cluster.name}"
 
-    def _cluster(self, cluster: Cluster) -> GkeCluster:
+    def _guarded(self, part: _Part) -> _Part:
+        self._loose_ends.append(part)
+        return part
+
+    def _clusters(self) -> dict[str, GkeCluster | ExistingCluster]:
+        plan, name = self.plan, self._prefix
+        routes = {key: find_route(plan, c, self) for key, c in plan.clusters.items() if c.existing}
+        project = None
+        if any(cluster.on_gke for cluster in plan.clusters.values()):
+            project = self._guarded(Project(name, plan, self._child()))
+        account, ready = (project.node_account, project.ready) if project else ("", [])
+        clusters: dict[str, GkeCluster | ExistingCluster] = {
+            key: ExistingCluster(
+                f"{name}/{key}", plan, plan.clusters[key], route, account, self._child(ready)
+            )
+            for key, route in routes.items()
+        }
+        if project and len(routes) < len(plan.clusters):
+            network = Network(name, plan, self._child(project.apis))
+            clusters |= {
+                key: self._gke(plan.clusters[key], project, network) for key in network.subnets
+            }
+        if project and any(t.data.buckets or t.data.repositories for t in plan.teams.values()):
+            made = [c.cluster for c in clusters.values() if isinstance(c, GkeCluster)][:1]
+            self._guarded(TeamStorage(name, plan, account, [*ready, *made], self._child()))
+        return {key: clusters[key] for key in plan.clusters}
+
+    def _gke(self, cluster: Cluster, project: Project, network: Network) -> GkeCluster:
+        name, subnet = self._name_of(cluster), network.subnets[cluster.name]
         kind: type[GkeCluster] = ManagerCluster
         if isinstance(cluster, Worker):
             kind = AutopilotWorker if cluster.autopilot else StandardWorker
-        return kind(
-            self._name_of(cluster),
-            self.plan,
-            cluster,
-            self._network.subnets[cluster.name],
-            self._project.node_account,
-            self._child(self._project.ready),
+            if cluster.fast_networks:
+                fast = FastNetworks(name, self.plan, cluster, self._child(project.apis))
+                self._fast_networks[cluster.name] = [fast]
+        extra, opts = (
+            self._fast_networks.get(cluster.name, []),
+            self._child([*project.ready, *subnet.grants]),
         )
+        return kind(name, self.plan, cluster, subnet, project.node_account, extra, opts)
 
-    def _controllers(self, cluster: Cluster) -> Kueue:
-        name, handle = self._name_of(cluster), self.clusters[cluster.name].handle
-        jobset = JobSet(name, cluster, handle, self._jobset_crd, self._child())
-        return Kueue(name, self.plan, cluster, handle, [jobset.release], self._child())
+    def _controllers(self, cluster: Cluster, after: Sequence[pulumi.Resource] = ()) -> Kueue:
+        """`after` must come before Kueue, but not before the operators."""
+        plan, name, handle = self.plan, self._name_of(cluster), self.clusters[cluster.name].handle
+        base: list[pulumi.Resource] = []
+        if cluster.own_kueue:
+            base.append(JobSet(name, cluster, handle, self._jobset_crds, self._child()))
+        if isinstance(cluster, Worker) and cluster.gang_scheduler:
+            base.append(
+                GANG_SCHEDULERS[cluster.gang_scheduler](name, cluster, handle, self._child())
+            )
+        operators = [
+            OPERATORS[framework.name](name, plan, cluster, handle, base, self._child())
+            for framework in plan.frameworks
+            if framework.chart
+        ]
+        kueue = Kueue(name, plan, cluster, handle, [*base, *operators, *after], self._child())
+        if plan.scheduling.metrics and cluster.on_gke:
+            self._guarded(Metrics(name, cluster, handle, kueue.home, self._child()))
+        return kueue
 
-    def _worker(self, worker: Worker, manager_kueue: Kueue) -> MultiKueue:
-        name, gke = self._name_of(worker), self.clusters[worker.name]
+    def _worker(self, key: str) -> tuple[Kueue, WorkerAccess, list[pulumi.Resource]]:
+        """Also returns what must be there before the worker gets a job."""
+        plan, worker, made = self.plan, self.plan.workers[key], self.clusters[key]
+        name, handle = self._name_of(worker), made.handle
         kueue = self._controllers(worker)
-        queues = Queues(
-            name, self.plan, worker, gke.handle, [kueue.ready, *gke.pools], None, self._child()
-        )
-        access = WorkerAccess(name, self.plan, worker, gke.handle, [kueue.namespace], self._child())
-        manager = self.clusters[self.plan.manager.name].handle
-        after = [manager_kueue.ready, kueue.ready, queues]
-        return MultiKueue(name, worker, access.kubeconfig, manager, after, self._child())
+        after = [kueue.ready, *made.pools]
+        if worker.gpu_operator_driver is not None:
+            after.append(GpuOperator(name, worker, handle, self._child()))
+        if worker.fast_networks:
+            after.append(GpuDirect(name, worker, handle, self._fast_networks[key], self._child()))
+        queues = Queues(name, plan, worker, handle, after, None, self._child())
+        data = TeamData(name, plan, worker, handle, queues.resources, self._child())
+        bookings = [
+            Booking(
+                name, worker, entry, handle, [queues.resources[Key("Namespace", entry.team)]], self
+            )
+            for entry in worker.bookings.values()
+        ]
+        access = WorkerAccess(name, plan, worker, handle, kueue.home, self._child())
+        return kueue, access, [kueue.ready, queues, data, *bookings]
+
+    def _manager(
+        self, workers: dict[str, tuple[Kueue, WorkerAccess, list[pulumi.Resource]]]
+    ) -> None:
+        plan, name = self.plan, self._name_of(self.plan.manager)
+        handle = self.clusters[plan.manager.name].handle
+        # One watch that a worker cannot serve would disconnect it, so workers learn a kind first.
+        prepared = [part for kueue, access, _ in workers.values() for part in (kueue.ready, access)]
+        has_operators = any(framework.chart for framework in plan.frameworks)
+        kueue = self._controllers(plan.manager, prepared if has_operators else ())
+        connections: dict[Key, pulumi.Resource] = {}
+        for key, (_, access, ready) in workers.items():
+            worker = plan.workers[key]
+            own_name, after = self._name_of(worker), [kueue.ready, *ready]
+            link = MultiKueue(own_name, worker, access.kubeconfig, handle, after, self._child())
+            connections |= link.resources
+            self._guarded(JobGuard(own_name, plan, worker, self.clusters[key].handle, [link], self))
+        door = FrontDoor(name, plan, handle, self._child())
+        after = [kueue.ready, *door.bindings]
+        queues = Queues(name, plan, plan.manager, handle, after, connections, self._child())
+        JobGuard(name, plan, plan.manager, handle, [queues, *self._loose_ends], self)
 
     def _outputs(self) -> dict[str, Any]:
-        plan, manager = self.plan, self.plan.manager
+        plan = self.plan
         return {
-            "endpoints": {
-                name: pulumi.Output.concat("https://", cluster.endpoint)
-                for name, cluster in self.clusters.items()
-            },
+            "endpoints": {name: cluster.endpoint for name, cluster in self.clusters.items()},
             "queues": {name: list(team.queues) for name, team in plan.teams.items()},
-            "getCredentials": (
-                f"gcloud container clusters get-credentials {manager.gke_name} "
-                f"--location {manager.region} --project {plan.google.project} --dns-endpoint"
-            ),
+            "getCredentials": credentials_command(plan, plan.manager),
         }

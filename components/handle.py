@@ -15,6 +15,8 @@ class ClusterHandle:
     # How the manager's pods reach it.
     server: pulumi.Input[str]
     encoded_ca: pulumi.Input[str]
+    # Changes when the cluster is another one.
+    identifier: pulumi.Input[str] = ""
     # What must exist before a pod can start.
     ready: Sequence[pulumi.Resource] = ()
     # The cluster, if the stack owns it: what is inside then needs no deleting of its own.
@@ -41,5 +43,6 @@ def kubernetes_provider(
         cluster_identifier=identifier,
         # Kueue drops a worker while its Secret is missing, so Secrets change in place.
         enable_secret_mutable=True,
+        enable_config_map_mutable=True,
         opts=pulumi.ResourceOptions(parent=parent),
     )

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import pulumi
@@ -9,59 +11,67 @@ import pulumi_gcp as gcp
 
 from gpufleet import labels
 from gpufleet.catalog import GPU_RESOURCE
-from gpufleet.plan import Cluster, Plan, Pool
+from gpufleet.objects.fast_networks import google_name
+from gpufleet.plan import Cluster, Plan, Pool, Worker
 
 CLOUD_PLATFORM_SCOPE = "https://www.googleapis.com/auth/cloud-platform"
 SHIELDED = {"enable_secure_boot": True, "enable_integrity_monitoring": True}
 
 
+@dataclass(frozen=True)
+class PoolHome:
+    """The cluster that node pools are made in."""
+
+    plan: Plan
+    cluster: Cluster
+    cluster_id: pulumi.Input[str]
+    node_account: pulumi.Input[str]
+    after: Sequence[pulumi.Resource] = ()
+    # The cluster, if the stack owns it.
+    deleted_with: pulumi.Resource | None = None
+
+
 class GpuNodePool(pulumi.ComponentResource):
-    """A pool that jobs run on, in any capacity mode."""
+    """A pool that jobs run on, in any capacity mode. Each TPU slice is a node pool of its own."""
 
     def __init__(
-        self,
-        name: str,
-        plan: Plan,
-        cluster: Cluster,
-        pool: Pool,
-        gke_cluster: gcp.container.Cluster,
-        node_account: pulumi.Input[str],
-        opts: pulumi.ResourceOptions | None = None,
+        self, name: str, pool: Pool, home: PoolHome, opts: pulumi.ResourceOptions | None = None
     ) -> None:
-        super().__init__("gpufleet:index:GpuNodePool", name, None, opts)
-        self.node_pool = node_pool(name, plan, cluster, pool, gke_cluster, node_account, self)
+        """`name` is that of the cluster's component."""
+        super().__init__("gpufleet:index:GpuNodePool", f"{name}/{pool.name}", None, opts)
+        self.node_pools = [node_pool(name, part, home, self) for part in pool.parts]
         self.register_outputs({})
 
 
+def job_pools(name: str, home: PoolHome, parent: pulumi.Resource) -> list[pulumi.Resource]:
+    worker = home.cluster
+    if not isinstance(worker, Worker) or worker.autopilot:
+        return []
+    pools = [*worker.pools.values(), *filter(None, [worker.pathways_pool])]
+    child = pulumi.ResourceOptions(parent=parent)
+    return [GpuNodePool(name, pool, home, child) for pool in pools if pool.made_by == "us"]
+
+
 def node_pool(
-    name: str,
-    plan: Plan,
-    cluster: Cluster,
-    pool: Pool,
-    gke_cluster: gcp.container.Cluster,
-    node_account: pulumi.Input[str],
-    parent: pulumi.Resource,
+    name: str, pool: Pool, home: PoolHome, parent: pulumi.Resource
 ) -> gcp.container.NodePool:
+    plan, cluster = home.plan, home.cluster
     is_system = pool is cluster.system_pool
     args: dict[str, Any] = {
         "project": plan.google.project,
         "name": pool.name,
-        "cluster": gke_cluster.id,
-        "location": cluster.region,
+        "cluster": home.cluster_id,
+        "location": cluster.location,
         # Per zone. The autoscaler does not grow a pool to its minimum by itself.
         "initial_node_count": 1 if is_system else pool.min_nodes // (len(pool.zones) or 3),
         "max_pods_per_node": pool.max_pods_per_node,
-        "autoscaling": {
-            "total_min_node_count": pool.min_nodes,
-            "total_max_node_count": pool.max_nodes,
-            "location_policy": "BALANCED" if is_system else "ANY",
-        },
+        "autoscaling": {**_size(pool), "location_policy": "BALANCED" if is_system else "ANY"},
         # Repair would replace a DWS node that cannot be had again.
         "management": {"auto_repair": not pool.dws, "auto_upgrade": True},
         "node_config": {
             **_machine(pool),
             **_capacity(pool, is_system),
-            "service_account": node_account,
+            "service_account": home.node_account,
             "oauth_scopes": [CLOUD_PLATFORM_SCOPE],
             "workload_metadata_config": {"mode": "GKE_METADATA"},
             "shielded_instance_config": SHIELDED,
@@ -74,19 +84,37 @@ def node_pool(
         args["queued_provisioning"] = {"enabled": True}
     if pool.compact:
         args["placement_policy"] = {"type": "COMPACT"}
+    if pool.part_of:
+        args["placement_policy"] = {"type": "COMPACT", "tpu_topology": pool.tpu_topology}
+        args["node_config"]["labels"] = {labels.POOL: pool.part_of}
+    if pool.gpu_direct and isinstance(cluster, Worker):
+        interfaces = [
+            {"network": google_name(cluster, n.vpc), "subnetwork": google_name(cluster, n.name)}
+            for n in cluster.fast_networks[pool.gpu_direct]
+        ]
+        args["network_config"] = {"additional_node_network_configs": interfaces}
+        # GPUDirect's installers load a kernel module, which Secure Boot could refuse.
+        args["node_config"]["shielded_instance_config"] = SHIELDED | {"enable_secure_boot": False}
     # DWS pools get GKE's own strategy, which the provider cannot spell.
     if not pool.dws and (pool.compact or pool.reservation):
         args["upgrade_settings"] = {"max_surge": 0, "max_unavailable": 1}  # no room for a spare
     return gcp.container.NodePool(
-        name,
+        f"{name}/{pool.name}",
         **args,
         opts=pulumi.ResourceOptions(
             parent=parent,
             delete_before_replace=True,
-            deleted_with=gke_cluster,
+            depends_on=list(home.after),
+            deleted_with=home.deleted_with,
             ignore_changes=["initialNodeCount"],  # a change would replace the pool
         ),
     )
+
+
+def _size(pool: Pool) -> dict[str, int]:
+    if pool.part_of:  # GKE sizes a slice only per zone, and it has one
+        return {"min_node_count": pool.min_nodes, "max_node_count": pool.max_nodes}
+    return {"total_min_node_count": pool.min_nodes, "total_max_node_count": pool.max_nodes}
 
 
 def _machine(pool: Pool) -> dict[str, Any]:
@@ -96,16 +124,22 @@ def _machine(pool: Pool) -> dict[str, Any]:
         "image_type": "COS_CONTAINERD",
         "disk_type": machine.boot_disk,
         "disk_size_gb": pool.disk_gb,
+        # Image streaming. Turning it on later would recreate the nodes.
+        "gcfs_config": {"enabled": True},
     }
     if machine.accelerator.resource == GPU_RESOURCE:
         config["gvnic"] = {"enabled": True}
-        config["guest_accelerators"] = [
-            {
-                "type": machine.accelerator.gke_type,
-                "count": machine.count,
-                "gpu_driver_installation_config": {"gpu_driver_version": pool.driver.upper()},
+        gpus: dict[str, Any] = {
+            "type": machine.accelerator.gke_type,
+            "count": machine.count // pool.shares,
+            "gpu_driver_installation_config": {"gpu_driver_version": pool.driver.upper()},
+        }
+        if pool.shares > 1:
+            gpus["gpu_sharing_config"] = {
+                "gpu_sharing_strategy": "TIME_SHARING",
+                "max_shared_clients_per_gpu": pool.shares,
             }
-        ]
+        config["guest_accelerators"] = [gpus]
     if pool.local_ssds:  # GKE adds bundled ones anyway, and left undeclared they replace the pool
         config["ephemeral_storage_local_ssd_config"] = {"local_ssd_count": pool.local_ssds}
     return config

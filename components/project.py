@@ -63,3 +63,8 @@ class Project(pulumi.ComponentResource):
                 member=member,
                 opts=opts,
             )
+
+
+def project_number(project: str, parent: pulumi.Resource) -> pulumi.Output[str]:
+    options = pulumi.InvokeOptions(parent=parent)
+    return gcp.organizations.get_project_output(project_id=project, opts=options).number

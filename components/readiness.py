@@ -70,3 +70,12 @@ class Readiness(dynamic.Resource, module="gpufleet", name="Readiness"):
             "trigger": again_when_changed,
         }
         super().__init__(ReadinessProvider(), name, props, opts)
+
+
+def api_served(
+    name: str, cluster: ClusterHandle, api_version: str, plural: str, parent: pulumi.Resource
+) -> Readiness:
+    """For an API that GKE adds some time after the cluster is ready."""
+    opts = pulumi.ResourceOptions(parent=parent, depends_on=list(cluster.ready))
+    subject, path = f"the {plural} API ({name})", f"/apis/{api_version}/{plural}"
+    return Readiness(name, cluster, subject=subject, path=path, opts=opts)

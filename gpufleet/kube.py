@@ -43,7 +43,7 @@ class Kube:
     def __init__(self, kubeconfig: str, context: str | None = None, timeout: float = 20) -> None:
         settings = client.Configuration()
         try:
-            config.load_kube_config_from_dict(
+            config.load_kube_config_from_dict(  # type: ignore[no-untyped-call]
                 yamlio.load_mapping(kubeconfig, "kubeconfig"), context, settings
             )
         except config.ConfigException as error:
@@ -52,7 +52,7 @@ class Kube:
         settings.ssl_ca_cert = settings.ssl_ca_cert or os.environ.get("SSL_CERT_FILE")
         settings.retries = 0
         settings.connection_pool_maxsize = 16
-        self.server: str = settings.host
+        self.server = str(settings.host)
         self._api = client.ApiClient(settings)
         self._timeout = timeout
 

@@ -1,10 +1,30 @@
 """The two kubeconfigs of a cluster: one for people and Pulumi, one for MultiKueue."""
 
 import json
+import shlex
 from collections.abc import Mapping
 from typing import Any
 
+from gpufleet.plan import Cluster, Plan
+
 AUTH_PLUGIN = "gke-gcloud-auth-plugin"
+
+
+def context_name(plan: Plan, cluster: Cluster) -> str:
+    """As `gcloud` names it in a user's kubeconfig."""
+    if cluster.existing and not cluster.on_gke:
+        return cluster.existing.context or cluster.name
+    return f"gke_{plan.project_of(cluster)}_{cluster.location}_{cluster.gke_name}"
+
+
+def credentials_command(plan: Plan, cluster: Cluster) -> str:
+    if not cluster.on_gke:
+        return f"kubectl config use-context {shlex.quote(context_name(plan, cluster))}"
+    return (
+        f"gcloud container clusters get-credentials {cluster.gke_name} "
+        f"--location {cluster.location} --project {plan.project_of(cluster)}"
+        + ("" if cluster.existing else " --dns-endpoint")
+    )
 
 
 def kubeconfig(name: str, cluster: Mapping[str, Any], user: Mapping[str, Any]) -> str:
@@ -20,20 +40,21 @@ def kubeconfig(name: str, cluster: Mapping[str, Any], user: Mapping[str, Any]) -
     )
 
 
-def google_kubeconfig(name: str, dns_endpoint: str) -> str:
-    """Holds no credential, so nothing expires in state. The endpoint is publicly signed."""
+def google_kubeconfig(name: str, host: str, encoded_ca: str | None = None) -> str:
+    """Holds no credential, so nothing expires in state. A DNS endpoint needs no CA."""
     plugin = {
         "apiVersion": "client.authentication.k8s.io/v1beta1",
         "command": AUTH_PLUGIN,
         "installHint": f"Install it with: gcloud components install {AUTH_PLUGIN}",
         "provideClusterInfo": True,
     }
-    return kubeconfig(name, {"server": f"https://{dns_endpoint}"}, {"exec": plugin})
+    return kubeconfig(name, _cluster(f"https://{host}", encoded_ca), {"exec": plugin})
 
 
 def token_kubeconfig(name: str, server: str, encoded_ca: str | None, token: str) -> str:
     """Kueue refuses exec plugins and file paths, so everything is inline."""
-    cluster = {"server": server}
-    if encoded_ca:
-        cluster["certificate-authority-data"] = encoded_ca
-    return kubeconfig(name, cluster, {"token": token})
+    return kubeconfig(name, _cluster(server, encoded_ca), {"token": token})
+
+
+def _cluster(server: str, encoded_ca: str | None) -> dict[str, str]:
+    return {"server": server, **({"certificate-authority-data": encoded_ca} if encoded_ca else {})}

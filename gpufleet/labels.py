@@ -2,6 +2,16 @@
 
 KUEUE_NAMESPACE = "kueue-system"
 JOBSET_NAMESPACE = "jobset-system"
+# By chart.
+NAMESPACES = {
+    "kueue": KUEUE_NAMESPACE,
+    "jobset": JOBSET_NAMESPACE,
+    "kubeflow-trainer": "kubeflow-system",
+    "mpi-operator": "mpi-operator",
+    "scheduler-plugins": "scheduler-plugins",
+    "volcano": "volcano-system",
+    "gpu-operator": "gpu-operator",
+}
 
 TEAM = "gpufleet.dev/team"
 # On a Google cluster: its name in the config.
@@ -10,6 +20,8 @@ CLUSTER = "gpufleet-cluster"
 QUOTA_RESOURCE = "gpufleet.dev/accelerator"
 # Keeps pods that no queue has admitted off CPU pools.
 CPU_POOL_TAINT = "gpufleet.dev/cpu-pool"
+# On the nodes of a TPU pool whose slices are each a node pool of their own.
+POOL = "gpufleet.dev/pool"
 
 QUEUE_NAME = "kueue.x-k8s.io/queue-name"
 PRIORITY_CLASS = "kueue.x-k8s.io/priority-class"
@@ -24,6 +36,8 @@ SPOT = "cloud.google.com/gke-spot"
 FLEX_START = "cloud.google.com/gke-flex-start"
 QUEUED_TAINT = "cloud.google.com/gke-queued"
 PROVISIONING_REQUEST = "autoscaling.gke.io/provisioning-request"
+CONSUMES_REQUEST = "autoscaling.x-k8s.io/consume-provisioning-request"
+TPU_TOPOLOGY = "cloud.google.com/gke-tpu-topology"
 TOPOLOGY_LEVELS = (
     "cloud.google.com/gce-topology-block",
     "cloud.google.com/gce-topology-subblock",
@@ -31,6 +45,7 @@ TOPOLOGY_LEVELS = (
     HOSTNAME,
 )
 
+PROVISIONING_API = "autoscaling.x-k8s.io/v1"
 QUEUED_PROVISIONING = "queued-provisioning.gke.io"
 # Requests for these never count against quota, so they never leave a job pending.
 UNCOUNTED_PREFIXES = ("ephemeral-storage", "hugepages-", "networking.gke.io.networks/")

@@ -79,6 +79,10 @@ def stack_path(folder: Path, stack: str | None) -> Path:
     return path
 
 
+def stack_name(folder: Path, stack: str | None) -> str:
+    return stack_path(folder, stack).stem.removeprefix("Pulumi.")
+
+
 def read_stack(folder: Path, stack: str | None) -> StackConfig:
     path = stack_path(folder, stack)
     settings = yamlio.load_mapping(yamlio.read_text(path), path.name)

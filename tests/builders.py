@@ -49,7 +49,11 @@ def write_stack(folder, config, stack="dev"):
 
 def commit_all(folder):
     identity = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
-    for command in (["init"], ["add", "--all"], [*identity, "commit", "--message=test"]):
+    for command in (
+        ["init"],
+        ["add", "--all"],
+        [*identity, "commit", "--allow-empty", "--message=test"],
+    ):
         subprocess.run(["git", *command], cwd=folder, check=True, capture_output=True)
 
 

@@ -4,6 +4,8 @@ import pytest
 
 from gpufleet.cli import main
 
+pytest.register_assert_rewrite("tests.e2e.checks", "tests.e2e.engine", "tests.e2e.fleet")
+
 
 class Result(NamedTuple):
     status: int

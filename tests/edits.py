@@ -3,7 +3,18 @@
 from tests.builders import REMOVE, h100
 
 L4 = {"machine": "g2-standard-24", "capacity": "on-demand", "maxNodes": 2}
-BASE = {"workers.iowa.pools.l4": L4, "teams.product.quota.h100": 16}
+_SECRETS = {"hub": {"token": {"secure": "v1:ciphertext"}}}
+BASE = {
+    "kueue.metrics": True,
+    "workers.iowa.pools.l4": L4,
+    "teams.product.quota.h100": 16,
+    "teams.research.members": ["user:member@example.com"],
+    "teams.research.secrets": _SECRETS,
+    "teams.research.configMaps": {"settings": {"epochs": 3}},
+    "teams.research.buckets": {"checkpoints": {"name": "my-checkpoints", "location": "US"}},
+    "teams.research.registries": ["us-docker.pkg.dev/my-project/images"],
+    "teams.health": {"workers": ["virginia"], "quota": {"h100": {"limit": 8}}, "secrets": _SECRETS},
+}
 _NEW_WORKER = {"index": 3, "region": "europe-west4", "pools": {"h100": h100()}}
 
 HARMLESS = {
@@ -14,7 +25,7 @@ HARMLESS = {
     "a new worker, pool and team": {
         "workers.netherlands": _NEW_WORKER,
         "workers.iowa.pools.more": h100(),
-        "teams.health": {"quota": {"h100": 8}},
+        "teams.vision": {"quota": {"h100": 8}},
     },
     "changes that GKE makes in place": {
         "workers.iowa.pools.l4.diskGb": 300,

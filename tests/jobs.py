@@ -59,6 +59,33 @@ def jobset(template=None, nodes=1, *, launcher=None, **metadata):
     }
 
 
+def mpijob(worker, launcher, workers=2, **metadata):
+    roles = {"Launcher": {"replicas": 1, "template": launcher}}
+    roles["Worker"] = {"replicas": workers, "template": worker}
+    return {
+        "apiVersion": "kubeflow.org/v2beta1",
+        "kind": "MPIJob",
+        "metadata": _meta(**metadata),
+        "spec": {"mpiReplicaSpecs": roles},
+    }
+
+
+def trainjob(runtime, resources, nodes=2, *, selector=None, **metadata):
+    trainer = {"numNodes": nodes, "resourcesPerNode": {"requests": resources, "limits": resources}}
+    spec = {"runtimeRef": {"name": runtime}, "trainer": trainer}
+    if selector:
+        patch = {
+            "name": "node",
+            "template": {"spec": {"template": {"spec": {"nodeSelector": selector}}}},
+        }
+        runtime_spec = {"template": {"spec": {"replicatedJobs": [patch]}}}
+        spec["runtimePatches"] = [
+            {"manager": "example.com/test", "trainingRuntimeSpec": runtime_spec}
+        ]
+    header = {"apiVersion": "trainer.kubeflow.org/v1alpha1", "kind": "TrainJob"}
+    return {**header, "metadata": _meta(**metadata), "spec": spec}
+
+
 def _job_spec(template, pods):
     return {"parallelism": pods, "completions": pods, "template": copy.deepcopy(template)}
 

@@ -3,7 +3,7 @@
 import re
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal
@@ -26,6 +26,11 @@ class Accelerator:
     node_label: str = "cloud.google.com/gke-accelerator"
     standard_quota: str | None = None
     preemptible_quota: str | None = None
+    # For time slices of a GPU, the name of the whole one.
+    slice_of: str | None = None
+
+    def shared(self) -> "Accelerator":
+        return replace(self, name=f"{self.name}-shared", slice_of=self.name)
 
     @property
     def is_cpu(self) -> bool:
@@ -51,6 +56,9 @@ class Machine:
     fixed_ssds: bool = False
     prices: Mapping[str, list[float]] = field(default_factory=dict)
     flat_price: float | None = None
+    gpu_direct: str | None = None
+    # TPU slice shapes, smallest first.
+    slices: tuple[str, ...] = ()
 
     def zones_in(self, region: str, *, limited: bool = False) -> tuple[str, ...]:
         known = self.zones + self.limited_zones if limited else self.zones
@@ -70,6 +78,12 @@ class Catalog:
     accelerators: Mapping[str, Accelerator]
     machines: Mapping[str, Machine]
     cpu_families: Mapping[str, Any]
+
+    @property
+    def queues(self) -> dict[str, Accelerator]:
+        """What quota can count: each accelerator, and time slices of each GPU."""
+        gpus = (a for a in self.accelerators.values() if a.resource == GPU_RESOURCE)
+        return {**self.accelerators, **{a.name: a for a in map(Accelerator.shared, gpus)}}
 
     def machine(self, name: str) -> Machine | None:
         return self.machines.get(name) or self._cpu_machine(name)
@@ -104,10 +118,10 @@ def builtin_catalog() -> Catalog:
     machines = {}
     for series in data["series"].values():
         shapes = series.pop("machines")
-        shared = {key: tuple(v) if isinstance(v, list) else v for key, v in series.items()}
-        shared["accelerator"] = accelerators[series["accelerator"]]
+        series["accelerator"] = accelerators[series["accelerator"]]
         for name, shape in shapes.items():
-            machines[name] = Machine(name, **{**shared, **shape})
+            row: Any = {k: tuple(v) if type(v) is list else v for k, v in (series | shape).items()}
+            machines[name] = Machine(name, **row)
     return Catalog(
         tuple(data["regions"]), {**accelerators, CPU.name: CPU}, machines, data["cpu_families"]
     )

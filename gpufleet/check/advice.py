@@ -3,11 +3,19 @@
 from collections.abc import Iterator, Sequence
 
 from gpufleet import labels
-from gpufleet.check.job import REQUIRED_TOPOLOGY, Finding, add
+from gpufleet.check.job import REQUIRED_TOPOLOGY, Finding, Job, add
 from gpufleet.check.placement import Placement, Share
 from gpufleet.check.submission import Submission
-from gpufleet.plan import Pool
+from gpufleet.objects.team_data import SERVICE_ACCOUNT
+from gpufleet.plan import Pool, Team
 
+_FUSE = "gke-gcsfuse/volumes"
+_REFERENCES = {
+    "serviceAccountName": "ServiceAccount",
+    "claimName": "volume claim",
+    **dict.fromkeys(["secretName", "secretRef.name", "secretKeyRef.name"], "Secret"),
+    **dict.fromkeys(["configMap.name", "configMapRef.name", "configMapKeyRef.name"], "ConfigMap"),
+}
 _LARGE_NODE = 8
 _LONGEST_DWS_SECONDS = 7 * 24 * 3600
 
@@ -34,9 +42,40 @@ def advise(it: Submission, placements: Sequence[Placement]) -> Iterator[Finding]
             message = f"when its first pool on {worker} is busy, it gets stuck: {finding.message}"
             yield Finding("badFallback", message)
         for share in placement.shares:
-            if share.pool and share.pool is not placement.worker.system_pool:
+            if share.pool and share.pool not in placement.worker.service_pools:
                 yield from _idle_accelerators(it, worker, share, share.pool)
                 yield from _dws_limits(it, worker, share, share.pool)
+
+
+def missing_data(job: Job, team: Team) -> Iterator[Finding]:
+    """Someone may have put it on the workers by hand, so this is only a warning."""
+    provided = {
+        "ServiceAccount": {SERVICE_ACCOUNT, "default"},
+        "Secret": team.data.secrets.keys(),
+        "ConfigMap": {*team.data.config_maps, "kube-root-ca.crt"},
+        "volume claim": team.data.buckets.keys(),
+    }
+    needed = (reference for pods in job.pod_sets for reference in _references(pods.spec))
+    for kind, name in dict.fromkeys(needed):
+        if name not in provided[kind]:
+            message = f"the stack gives {team.name} no {kind} {name}, and only jobs reach workers"
+            yield Finding("missingData", message)
+    for pods in job.pod_sets:
+        mounts = {name for kind, name in _references(pods.spec) if kind == "volume claim"}
+        if mounts & team.data.buckets.keys() and pods.annotations.get(_FUSE) != "true":
+            message = f'{pods.template_at} mounts a bucket: annotate it with {_FUSE}: "true"'
+            yield Finding("bucketWithoutSidecar", message)
+
+
+def _references(node: object, parent: str = "") -> Iterator[tuple[str, str]]:
+    if isinstance(node, list):
+        for item in node:
+            yield from _references(item, parent)
+    elif isinstance(node, dict) and not node.get("optional"):
+        for key, value in node.items():
+            if kind := _REFERENCES.get(key) or _REFERENCES.get(f"{parent}.{key}"):
+                yield kind, value
+            yield from _references(value, key)
 
 
 def _idle_accelerators(it: Submission, worker: str, share: Share, pool: Pool) -> Iterator[Finding]:

@@ -56,10 +56,12 @@ class PodSet:
     template_at: str
     count: int
     template: Json
+    # The pods come from a runtime, and `template` is what the job makes of that.
+    from_runtime: bool = False
 
     @property
     def at(self) -> str:
-        return f"{self.template_at}.spec"
+        return self.template_at if self.from_runtime else f"{self.template_at}.spec"
 
     @property
     def spec(self) -> Json:

@@ -148,6 +148,18 @@ def _ephemeral_volume(it: Submission) -> Iterator[str]:
             yield f"{pods.at} has an ephemeral volume, which DWS refuses: use an emptyDir"
 
 
+def _tpu_slice(it: Submission) -> Iterator[str]:
+    slices = it.queue.reach.slices
+    for pods in it.accelerated if slices else ():
+        asked = pods.selector.get(labels.TPU_TOPOLOGY), pods.takes(it.resource)
+        if not any(asked == (shape, chips) and not pods.count % n for shape, chips, n in slices):
+            shapes = (f"{shape} ({n} pods of {chips} chips)" for shape, chips, n in slices)
+            yield (
+                f"{pods.at} must fill whole TPU slices: set {labels.TPU_TOPOLOGY} in its "
+                f"nodeSelector to {' or '.join(shapes)}"
+            )
+
+
 def _run_time(it: Submission) -> Iterator[str]:
     most, stated = it.queue.max_run_seconds, it.job.label(labels.MAX_EXEC_TIME)
     if most and not (re.fullmatch(r"[1-9][0-9]{0,9}", stated) and int(stated) <= most):
@@ -189,6 +201,7 @@ JOB_RULES: dict[str, Rule] = {
     "spotOnly": _spot_only,
     "severalShapes": _several_shapes,
     "ephemeralVolume": _ephemeral_volume,
+    "tpuSlice": _tpu_slice,
     "runTime": _run_time,
     "priority": _priority,
     "unmanaged": _unmanaged,

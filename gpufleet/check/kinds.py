@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from gpufleet.check.job import Json, PodSet, dig
+from gpufleet.check.trainjob import TRAINJOB_TYPES, trainjob_pods
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,32 @@ def _jobset(spec: Json) -> Iterator[PodSet]:
         yield _job_pods(name, at, job_spec, job.get("replicas", 1))
 
 
+def _mpijob(spec: Json) -> Iterator[PodSet]:
+    roles = spec.get("mpiReplicaSpecs", {})
+    for role in (role for role in ("Launcher", "Worker") if role in roles):
+        at, replicas = f"spec.mpiReplicaSpecs.{role}.template", roles[role].get("replicas", 1)
+        yield PodSet(role.lower(), at, replicas, roles[role].get("template", {}))
+
+
+_MPIJOB_TYPES = {
+    "MPIJobSpec": {
+        "mpiReplicaSpecs": "MPIRoles",
+        "slotsPerWorker": "int",
+        "runLauncherAsWorker": "bool",
+        "runPolicy": "RunPolicy",
+        **dict.fromkeys(["sshAuthMountPath", "launcherCreationPolicy", "mpiImplementation"], "str"),
+    },
+    "MPIRoles": dict.fromkeys(["Launcher", "Worker"], "ReplicaSpec"),
+    "ReplicaSpec": {"replicas": "int", "restartPolicy": "str", "template": "V1PodTemplateSpec"},
+    "RunPolicy": {
+        **dict.fromkeys(
+            ["ttlSecondsAfterFinished", "activeDeadlineSeconds", "backoffLimit"], "int"
+        ),
+        **dict.fromkeys(["cleanPodPolicy", "managedBy"], "str"),
+        "schedulingPolicy": "object",
+        "suspend": "bool",
+    },
+}
 _JOBSET_TYPES = {
     "JobSetSpec": {
         "replicatedJobs": "list[ReplicatedJob]",
@@ -63,4 +90,8 @@ _JOBSET_TYPES = {
 KINDS = {
     "job": Kind(_job, "V1JobSpec", own_controller="kubernetes.io/job-controller"),
     "jobset": Kind(_jobset, "JobSetSpec", _JOBSET_TYPES, "jobset.sigs.k8s.io/jobset-controller"),
+    "mpi": Kind(_mpijob, "MPIJobSpec", _MPIJOB_TYPES, "kubeflow.org/mpi-operator"),
+    "trainer": Kind(
+        trainjob_pods, "TrainJobSpec", TRAINJOB_TYPES, "trainer.kubeflow.org/trainjob-controller"
+    ),
 }

@@ -8,7 +8,7 @@ from fractions import Fraction
 from gpufleet import labels
 from gpufleet.catalog import Machine
 from gpufleet.check.job import Amounts, Json, PodSet
-from gpufleet.objects.worker_queues import pool_labels
+from gpufleet.objects.worker_queues import launcher_labels, pool_labels
 from gpufleet.plan import Pool, Worker
 from gpufleet.quantity import GIB, MIB
 
@@ -87,13 +87,15 @@ def nodes_needed(demands: Sequence[tuple[Amounts, int]], node: Amounts, pods_per
 def flavor_labels(worker: Worker, pool: Pool | None) -> dict[str, str]:
     if pool and pool is not worker.system_pool:
         return pool_labels(worker, pool)
-    return {labels.REGION: worker.region, **({labels.NODE_POOL: pool.name} if pool else {})}
+    return launcher_labels(worker)
 
 
 def node_labels(worker: Worker, pool: Pool | None) -> NodeLabels:
     zones = (pool and pool.zones) or [f"{worker.region}-{letter}" for letter in "abcdef"]
     known: dict[str, Collection[str | None]] = {labels.ZONE: zones, "kubernetes.io/os": ["linux"]}
-    if pool and not worker.autopilot:  # Autopilot builds whatever node a pod selects
+    if not worker.on_gke:
+        known = {}
+    elif pool and pool.made_by == "us" and not worker.autopilot:  # others' nodes may be anything
         known |= {
             "node.kubernetes.io/instance-type": [pool.machine.name],
             "cloud.google.com/machine-family": [pool.machine.name.partition("-")[0]],
@@ -113,7 +115,7 @@ def ruled_out_by_flavor(pods: PodSet, flavor: Mapping[str, str]) -> str | None:
 def ruled_out_by_nodes(pods: PodSet, worker: Worker, pool: Pool | None) -> str | None:
     """The key by which the scheduler finds no node."""
     known = dict(node_labels(worker, pool))
-    if not worker.autopilot:
+    if not (worker.autopilot or worker.existing):
         keys = [*pods.selector, *(e.get("key", "") for term in pods.affinity_terms for e in term)]
         known |= {key: [None] for key in keys if not _PLATFORM_KEY.match(key)}
     return _mismatch(pods, known)

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from gpufleet import labels
+from gpufleet.catalog import TPU_RESOURCE
 from gpufleet.check import nodes
 from gpufleet.check.job import (
     REQUIRED_TOPOLOGY,
@@ -27,7 +28,7 @@ from gpufleet.quantity import parse_quantity
 
 @dataclass(frozen=True)
 class Share:
-    """The part of a job on one pool. No pool means Autopilot's general-purpose nodes."""
+    """The part of a job on one pool. No pool means the cluster's general-purpose nodes."""
 
     pool: Pool | None
     pod_sets: Sequence[PodSet]
@@ -61,6 +62,8 @@ class _Placer:
         self._queue = worker.queues[it.queue.accelerator.name]
         # Launchers first, as in the ClusterQueue.
         launchers = [] if it.queue.accelerator.is_cpu else [worker.system_pool]
+        if it.resource == TPU_RESOURCE and worker.pathways_pool:
+            launchers.append(worker.pathways_pool)
         self._flavors: list[Pool | None] = [*launchers, *self._queue.pools]
 
     def place(self) -> Placement:
@@ -114,7 +117,7 @@ class _Placer:
         return list(dict.fromkeys(refusals))
 
     def _is_for_launchers(self, pool: Pool | None) -> bool:
-        return pool is self._worker.system_pool
+        return pool is None or pool in self._worker.service_pools
 
     def _flavor_refusal(self, pool: Pool | None, sets: Sequence[PodSet]) -> Finding | None:
         flavor = nodes.flavor_labels(self._worker, pool)
@@ -128,7 +131,11 @@ class _Placer:
         if pool is None or self._is_for_launchers(pool):
             return None
         total = add(pods.total for pods in sets)
-        quotas = {self._it.resource: pool.total, "cpu": pool.cpu_quota, "memory": pool.memory_quota}
+        quotas = {
+            self._it.resource: pool.largest_job,
+            "cpu": pool.cpu_quota,
+            "memory": pool.memory_quota,
+        }
         for name, quota in quotas.items():
             if total.get(name, 0) > quota:
                 message = (
@@ -203,10 +210,10 @@ class _Placer:
                     f"{needed} nodes of {_name(pool)}: use a wider level, or a preferred one"
                 )
                 yield Finding("topologyTooTight", message)
-        is_system = self._is_for_launchers(pool)
+        is_system = pool is self._worker.system_pool
         needed = self._nodes(pool, sets, beside=self._controllers() if is_system else ())
-        if needed > pool.max_nodes:
-            message = f"its pods need {needed} nodes of {_name(pool)}, which has {pool.max_nodes}"
+        if needed > pool.open_nodes:
+            message = f"its pods need {needed} nodes of {_name(pool)}, which has {pool.open_nodes}"
             yield Finding("tooManyNodes", message)
         elif is_system and self._queue.topology_aware and needed > pool.min_nodes:
             message = (
@@ -232,7 +239,7 @@ class _Placer:
 
 
 def _name(pool: Pool | None) -> str:
-    return f"pool {pool.name} ({pool.machine.name})" if pool else "Autopilot's general class"
+    return f"pool {pool.name} ({pool.machine.name})" if pool else "its general nodes"
 
 
 def _shape(pods: PodSet) -> object:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from gpufleet import labels
 from gpufleet.check import validity
-from gpufleet.check.advice import advise
+from gpufleet.check.advice import advise, missing_data
 from gpufleet.check.autopilot_rules import AUTOPILOT_REFUSALS, AUTOPILOT_REWRITES
 from gpufleet.check.job import Amounts, Finding, Job, spell
 from gpufleet.check.job_rules import JOB_RULES
@@ -89,7 +89,8 @@ def check_job(plan: Plan, job: Job) -> Report:
     placements = [place(it, plan.workers[name]) for name in it.queue.reach.workers]
     if not any(placement.can_run for placement in placements):
         return Report(job, "stranded", placements=placements)
-    return Report(job, "runs", placements=placements, warnings=list(advise(it, placements)))
+    warnings = [*advise(it, placements), *missing_data(job, team)]
+    return Report(job, "runs", placements=placements, warnings=warnings)
 
 
 def _front_door(plan: Plan, it: Submission, framework: Framework) -> dict[str, Rule]:

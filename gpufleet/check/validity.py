@@ -7,6 +7,8 @@ from packaging.version import Version
 
 from gpufleet import labels
 from gpufleet.check.job import PREFERRED_TOPOLOGY, REQUIRED_TOPOLOGY, Container, Job, PodSet, dig
+from gpufleet.check.trainjob import unknown_runtime
+from gpufleet.frameworks import TRAINER
 
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,61}[a-z0-9])?")
 _MODES = (REQUIRED_TOPOLOGY, PREFERRED_TOPOLOGY, "kueue.x-k8s.io/podset-unconstrained-topology")
@@ -28,6 +30,8 @@ def object_mistakes(job: Job) -> Iterator[str]:
         and "completions" not in spec
     ):
         yield "an Indexed Job needs a number of completions: set spec.completions"
+    if job.framework is TRAINER and (mistake := unknown_runtime(spec)):
+        yield mistake
     for pods in job.pod_sets:
         if sum(key in pods.annotations for key in _MODES) > 1:
             yield f"{pods.template_at} has several topology annotations: keep one"

@@ -17,6 +17,8 @@ Stack = Annotated[
     str | None,
     typer.Option("--stack", "-s", metavar="NAME", help="Reads Pulumi.NAME.yaml in this folder."),
 ]
+Team = Annotated[str, typer.Option("--namespace", "-n", metavar="TEAM", help="The job's team.")]
+JobReference = Annotated[str, typer.Argument(metavar="KIND/NAME", help="Such as jobset/finetune.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")]
 
 

@@ -58,9 +58,12 @@ def _gcloud_token() -> str:
 
 
 class GoogleApi:
-    """Calls are counted against `project`. A `service` is the first word of its host name."""
+    """A `service` is the first word of its host name.
 
-    def __init__(self, project: str) -> None:
+    Calls are counted against `project`, which takes a permission there that team members lack.
+    """
+
+    def __init__(self, project: str | None) -> None:
         self.project = project
         self._stand_in = _stand_in_address()
         self._token = access_token()
@@ -117,7 +120,8 @@ class GoogleApi:
     def _sign(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
         request.headers["Authorization"] = f"Bearer {self._token}"
         # Without it, a person's token is counted against gcloud's own project and refused.
-        request.headers["X-Goog-User-Project"] = self.project
+        if self.project:
+            request.headers["X-Goog-User-Project"] = self.project
         return request
 
     def _refusal(self, host: str, status: int, body: Any) -> GoogleApiError:
@@ -125,14 +129,15 @@ class GoogleApi:
         error = error if isinstance(error, dict) else {}
         reasons = (detail["reason"] for detail in error.get("details", []) if "reason" in detail)
         reason = next(reasons, "")
+        check = f"Check the project id, {self.project}" if self.project else "Check the name"
         remedy = {
-            400: f"Check the project id, {self.project}.",
+            400: f"{check}.",
             401: _SIGN_IN,
-            403: f"Check the project id, {self.project}, and this account's roles there.",
-            404: f"Check the project id, {self.project}.",
+            403: f"{check}, and this account's roles there.",
+            404: f"{check}.",
         }.get(status, "Try again in a minute.")
         if reason == "SERVICE_DISABLED":
-            remedy = f"Run `gcloud services enable {host} --project {self.project}`."
+            remedy = f"Run `gcloud services enable {host} --project {self.project or 'PROJECT'}`."
         said = str(error.get("message", "no reason given")).rstrip(".")
         return GoogleApiError(f"{host} answered {status}: {said}. {remedy}", status, reason)
 

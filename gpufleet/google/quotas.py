@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
-from gpufleet.catalog import GPU_RESOURCE, Accelerator, Machine, builtin_catalog
+from gpufleet.catalog import GPU_RESOURCE, Accelerator, Machine
 from gpufleet.errors import CannotTellError
 
 if TYPE_CHECKING:
@@ -55,19 +55,21 @@ def can_spend_standard(machine: Machine) -> bool:
 
 
 def demands_of(plan: Plan) -> list[Demand]:
-    """Leaves out CPU pools, and workers outside Google's regions."""
+    """Leaves out CPU pools, and workers outside the fleet's project."""
     return [
         Demand(
             f"workers.{worker.name}.pools.{pool.name}",
             worker.region,
             pool.accelerator,
             pool.capacity,
-            pool.total,
+            pool.physical,
             can_spend_standard(pool.machine),
         )
         for worker in plan.workers.values()
         for pool in worker.pools.values()
-        if not pool.accelerator.is_cpu and worker.region in builtin_catalog().regions
+        if not pool.accelerator.is_cpu
+        and worker.on_gke
+        and plan.project_of(worker) == plan.google.project
     ]
 
 
@@ -77,7 +79,7 @@ def metric_spent(demand: Demand, limits: Limits) -> str | None:
     if demand.capacity not in _PREEMPTIBLE:
         return standard
     # Until a project is granted preemptible quota, Google takes from the standard one instead.
-    never_granted = preemptible in limits and not any(limits[preemptible].values())
+    never_granted = preemptible in limits and not any(limits[preemptible or ""].values())
     has_standard = demand.standard_usable and limits.get(standard or "", {}).get(demand.region)
     return standard if never_granted and has_standard else preemptible
 

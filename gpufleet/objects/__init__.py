@@ -2,9 +2,14 @@
 
 from gpufleet.objects.access import multikueue_cluster, worker_access
 from gpufleet.objects.base import Manifest
+from gpufleet.objects.bookings import booking_objects
+from gpufleet.objects.fast_networks import network_objects
 from gpufleet.objects.front_door import front_door
 from gpufleet.objects.manager_queues import manager_queues
+from gpufleet.objects.metrics import metrics_objects
+from gpufleet.objects.team_data import team_data
 from gpufleet.objects.teams import team_objects
+from gpufleet.objects.trainer_runtimes import trainer_runtimes
 from gpufleet.objects.worker_queues import worker_queues
 from gpufleet.plan import Cluster, Plan, Worker
 
@@ -16,11 +21,18 @@ def queue_objects(plan: Plan, cluster: Cluster) -> list[Manifest]:
 
 
 def cluster_objects(plan: Plan, cluster: Cluster) -> list[Manifest]:
-    """Everything that the plan puts on a cluster, but for Secrets and the charts' own objects."""
-    if isinstance(cluster, Worker):
-        return [*queue_objects(plan, cluster), *worker_access(plan.frameworks)]
+    """What the plan puts on a cluster, but for Secrets and what comes with the controllers."""
+    objects = trainer_runtimes(plan.trainer, cluster) if plan.trainer else []
+    if plan.scheduling.metrics and cluster.on_gke:
+        objects += metrics_objects(cluster)
+    if not isinstance(cluster, Worker):
+        connections = map(multikueue_cluster, plan.workers.values())
+        return [*objects, *front_door(plan.frameworks), *connections, *queue_objects(plan, cluster)]
     return [
-        *front_door(plan.frameworks),
-        *map(multikueue_cluster, plan.workers.values()),
+        *objects,
+        *network_objects(cluster),
         *queue_objects(plan, cluster),
+        *team_data(plan, cluster),
+        *worker_access(plan.frameworks),
+        *(obj for entry in cluster.bookings.values() for obj in booking_objects(cluster, entry)),
     ]

@@ -1,13 +1,15 @@
 """How the manager reaches a worker: an account there, and a MultiKueueCluster here."""
 
 from collections.abc import Sequence
+from itertools import starmap
 from typing import Any
 
 from gpufleet import labels
-from gpufleet.frameworks import Framework
+from gpufleet.frameworks import ALWAYS_ON, Framework
 from gpufleet.objects.base import (
     KUEUE_API,
     KUEUE_GROUP,
+    TOKEN_OF,
     UNTIL_ACTIVE,
     WAIT_FOR,
     Manifest,
@@ -27,28 +29,36 @@ def worker_access(frameworks: Sequence[Framework]) -> list[Manifest]:
         rule(KUEUE_GROUP, ["workloads"], (*_DISPATCH, "update", "patch")),
         rule(KUEUE_GROUP, ["workloads/status"], ("get", "update", "patch")),
     ]
+    roles = {ACCOUNT: rules}
     for framework in frameworks:
-        rules.append(rule(framework.group, [framework.plural], _DISPATCH))
-        rules.append(rule(framework.group, [f"{framework.plural}/status"], ["get"]))
-    role = cluster_role(ACCOUNT, rules)
+        # A role of its own is deleted last, when the manager has stopped watching that kind.
+        name = ACCOUNT if framework in ALWAYS_ON else f"{ACCOUNT}-{framework.name}"
+        roles.setdefault(name, []).extend(
+            [
+                rule(framework.group, [framework.plural], _DISPATCH),
+                rule(framework.group, [f"{framework.plural}/status"], ["get"]),
+            ]
+        )
     subject = {"kind": "ServiceAccount", "name": ACCOUNT, "namespace": labels.KUEUE_NAMESPACE}
-    return [
-        manifest("v1", "ServiceAccount", ACCOUNT, namespace=labels.KUEUE_NAMESPACE),
-        role,
-        # Cluster-wide, because MultiKueue watches across namespaces.
-        binding(role, [subject]),
-    ]
+    objects = [manifest("v1", "ServiceAccount", ACCOUNT, namespace=labels.KUEUE_NAMESPACE)]
+    for role in starmap(cluster_role, roles.items()):
+        objects += [role, binding(role, [subject])]  # MultiKueue watches across namespaces
+    return objects
 
 
 def token_secret(worker: Worker) -> Manifest:
     """A new name is a new token, and deleting the old Secret revokes the old one."""
+    return account_token(ACCOUNT, f"{ACCOUNT}-token-{worker.credentials_version}")
+
+
+def account_token(account: str, name: str) -> Manifest:
     return manifest(
         "v1",
         "Secret",
-        f"{ACCOUNT}-token-{worker.credentials_version}",
+        name,
         namespace=labels.KUEUE_NAMESPACE,
         annotations={
-            "kubernetes.io/service-account.name": ACCOUNT,
+            TOKEN_OF: account,
             # Without this the provider waits only five seconds for the token.
             WAIT_FOR: "jsonpath={.data.token}",
         },

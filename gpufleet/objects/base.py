@@ -11,6 +11,7 @@ KUEUE_GROUP = "kueue.x-k8s.io"
 KUEUE_API = f"{KUEUE_GROUP}/v1beta2"
 RBAC_GROUP = "rbac.authorization.k8s.io"
 ADMISSION_API = "admissionregistration.k8s.io/v1"
+TOKEN_OF = "kubernetes.io/service-account.name"
 WAIT_FOR = "pulumi.com/waitFor"
 UNTIL_ACTIVE = {WAIT_FOR: "condition=Active"}
 # Quota for a resource that a queue must cover but does not ration.
@@ -56,10 +57,13 @@ def unique(objects: Sequence[Manifest]) -> list[Manifest]:
     return list({key_of(obj): obj for obj in objects}.values())
 
 
+def digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:6]
+
+
 def immutable(kind: str, prefix: str, spec: Mapping[str, Any]) -> Manifest:
     """Kueue refuses changes to these, so a changed spec has to become a new object."""
-    digest = hashlib.sha256(json.dumps(spec, sort_keys=True).encode()).hexdigest()[:6]
-    return manifest(KUEUE_API, kind, f"{prefix}-{digest}", spec=dict(spec))
+    return manifest(KUEUE_API, kind, f"{prefix}-{digest(spec)}", spec=dict(spec))
 
 
 def topology(prefix: str, levels: Sequence[str]) -> Manifest:
@@ -141,6 +145,7 @@ def references(obj: Manifest) -> Iterator[Key]:
         ("topologyName", "Topology"),
         ("cohortName", "Cohort"),
         ("clusterQueue", "ClusterQueue"),
+        ("volumeName", "PersistentVolume"),
         ("policyName", "ValidatingAdmissionPolicy"),
     ):
         if field in spec:
@@ -153,6 +158,10 @@ def references(obj: Manifest) -> Iterator[Key]:
     if obj["kind"] == "AdmissionCheck":
         yield Key(spec["parameters"]["kind"], spec["parameters"]["name"])
     yield from (Key("MultiKueueCluster", name) for name in spec.get("clusters", ()))
+    if account := obj["metadata"].get("annotations", {}).get(TOKEN_OF):
+        yield Key("ServiceAccount", account, namespace)
+    if "parametersRef" in spec:
+        yield Key(spec["parametersRef"]["kind"], spec["parametersRef"]["name"])
     if "roleRef" in obj:
         yield Key(obj["roleRef"]["kind"], obj["roleRef"]["name"])
     for subject in obj.get("subjects", ()):

@@ -110,7 +110,7 @@ def _pod_variables(framework: Framework) -> dict[str, str]:
         # `milli`: thousandths of the queue's resource that one pod takes.
         "pods": f"""
             {framework.pod_sets_cel}.filter(set, has(set.template.spec)).map(set, {{
-                'at': dyn(set.at + '.spec'),
+                'at': dyn(set.at),
                 'count': dyn(set.count),
                 'spec': dyn(set.template.spec),
                 'selector': dyn(set.template.spec.?nodeSelector.orValue({{}})),

@@ -10,6 +10,9 @@ from gpufleet.plan import Cluster, Plan, Worker
 from gpufleet.plan.model import Chart
 from gpufleet.quantity import MIB, format_bytes, format_count
 
+_ONE_GIB = {"cpu": "250m", "memory": "1Gi"}
+SMALL_CONTROLLER = {"requests": _ONE_GIB, "limits": {"memory": _ONE_GIB["memory"]}}
+
 
 def kueue_values(plan: Plan, cluster: Cluster) -> dict[str, Any]:
     controller = _placement(cluster)
@@ -115,11 +118,17 @@ def _resources(cluster: Cluster) -> dict[str, Any]:
 
 def _placement(cluster: Cluster) -> dict[str, Any]:
     controllers = cluster.controllers
-    placement: dict[str, Any] = {
+    return {
+        **node_placement(cluster),
         "replicas": controllers.replicas,
         # With a single replica, a budget would block every node upgrade.
         "podDisruptionBudget": {"enabled": controllers.replicas > 1, "minAvailable": 1},
     }
+
+
+def node_placement(cluster: Cluster) -> dict[str, Any]:
+    controllers = cluster.controllers
+    placement: dict[str, Any] = {}
     if controllers.tolerations:
         placement["tolerations"] = [
             {"key": key, "operator": "Exists"} for key in controllers.tolerations

@@ -26,6 +26,7 @@ _OTHER_ACCELERATOR = f"""
         term.?matchExpressions.orValue([]).exists(e, e.key == variables.nodeLabel
             && e.operator == 'In' && !(variables.gkeType in e.values))))"""
 
+_SLICES = f"{words('variables.slices')}.map(word, word.split(':'))"
 _RUN_TIME = f"string(variables.labels[?'{labels.MAX_EXEC_TIME}'].orValue(''))"
 _PRIORITY = f"string(variables.labels[?'{labels.PRIORITY_CLASS}'].orValue(''))"
 
@@ -125,6 +126,16 @@ JOB_RULES = {
         "pod",
         f"{_QUEUED_ONLY} && pod.spec.?volumes.orValue([]).exists(volume, has(volume.ephemeral))",
         "pod.at + ' has an ephemeral volume, which DWS refuses: use an emptyDir'",
+    ),
+    "tpuSlice": each(
+        "variables.accelerated",
+        "pod",
+        f"""variables.slices != '' && !{_SLICES}.exists(s,
+            pod.selector[?'{labels.TPU_TOPOLOGY}'].orValue('') == s[0]
+            && pod.milli == int(s[1]) * 1000 && int(pod.count) % int(s[2]) == 0)""",
+        f"""pod.at + ' must fill whole TPU slices: set {labels.TPU_TOPOLOGY} in its nodeSelector '
+            + 'to ' + {_SLICES}.map(s, s[0] + ' (' + s[2] + ' pods of ' + s[1] + ' chips)')
+                .join(' or ')""",
     ),
     "runTime": when(
         f"""variables.maxRunSeconds != '0' && !({_RUN_TIME}.matches('^[1-9][0-9]{{0,9}}$')

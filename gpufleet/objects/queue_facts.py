@@ -22,6 +22,7 @@ FACTS: dict[str, Callable[[TeamQueue], str | int | tuple[str, ...]]] = {
     "regions": lambda queue: queue.reach.regions,
     "autopilotRegions": lambda queue: queue.reach.autopilot_regions,
     "maxRunSeconds": lambda queue: queue.max_run_seconds or 0,
+    "slices": lambda queue: tuple(":".join(map(str, shape)) for shape in queue.reach.slices),
     "priorities": lambda queue: queue.priorities,
 }
 

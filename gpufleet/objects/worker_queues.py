@@ -24,6 +24,7 @@ from gpufleet.plan import Plan, Pool, Worker, WorkerQueue
 from gpufleet.quantity import format_bytes, format_count
 
 DWS_CHECK = "dws"
+LAUNCHER_FLAVOR, PATHWAYS_FLAVOR = "no-accelerator", "cpu-user"
 
 
 def worker_queues(plan: Plan, worker: Worker) -> list[Manifest]:
@@ -79,6 +80,14 @@ def _queue(worker: Worker, queue: WorkerQueue) -> list[Manifest]:
         )
         for pool in queue.pools
     ]
+    if resource == TPU_RESOURCE and (heads := worker.pathways_pool):
+        nodes = {
+            "nodeLabels": pool_labels(worker, heads),
+            "tolerations": pool_tolerations(worker, heads),
+        }
+        room = {"cpu": format_count(heads.cpu_quota), "memory": format_bytes(heads.memory_quota)}
+        flavor = manifest(KUEUE_API, "ResourceFlavor", PATHWAYS_FLAVOR, spec=nodes)
+        quotas.insert(0, (flavor, {**room, resource: "0"}))
     if not queue.accelerator.is_cpu:
         # Ample, because a launcher that overflowed into a GPU flavor would never get a node.
         ample = {"cpu": AMPLE_COUNT, "memory": AMPLE_BYTES, resource: "0"}
@@ -105,13 +114,17 @@ def _queue(worker: Worker, queue: WorkerQueue) -> list[Manifest]:
 
 
 def _launcher_flavor(worker: Worker, hosts: Manifest | None) -> Manifest:
-    node_labels = {labels.REGION: worker.region}
-    if worker.system_pool:
-        node_labels[labels.NODE_POOL] = worker.system_pool.name
-    spec: dict[str, Any] = {"nodeLabels": node_labels}
+    spec: dict[str, Any] = {"nodeLabels": launcher_labels(worker)}
     if hosts:
         spec["topologyName"] = name_of(hosts)
-    return immutable("ResourceFlavor", "no-accelerator", spec)
+    return immutable("ResourceFlavor", LAUNCHER_FLAVOR, spec)
+
+
+def launcher_labels(worker: Worker) -> dict[str, str]:
+    if not worker.on_gke:
+        return {"kubernetes.io/os": "linux"}
+    pool = {labels.NODE_POOL: worker.system_pool.name} if worker.system_pool else {}
+    return {labels.REGION: worker.region, **pool}
 
 
 def _pool_flavor(worker: Worker, pool: Pool, fabric: Manifest | None) -> Manifest:
@@ -129,10 +142,26 @@ def pool_labels(worker: Worker, pool: Pool) -> dict[str, str]:
     """The node selector that puts a pod on the pool."""
     accelerator = pool.accelerator
     selector = {labels.REGION: worker.region}
+    if pool.node_labels:
+        return {**(selector if worker.on_gke else {}), **pool.node_labels}
     if not accelerator.is_cpu:
         selector[accelerator.node_label] = accelerator.gke_type
-    if not worker.autopilot:
-        return {**selector, labels.NODE_POOL: pool.name}
+    if pool.tpu_topology:
+        selector[labels.TPU_TOPOLOGY] = pool.tpu_topology
+    if not worker.on_gke:
+        return selector
+    if worker.autopilot or pool.made_by == "auto-provisioning":
+        return selector | _order_for_nodes(pool)
+    is_sliced = pool.slice_nodes > 1 and pool.made_by == "us"
+    return {**selector, labels.POOL if is_sliced else labels.NODE_POOL: pool.name}
+
+
+def _order_for_nodes(pool: Pool) -> dict[str, str]:
+    """GKE makes nodes to suit these selectors."""
+    accelerator, selector = pool.accelerator, {}
+    if pool.shares > 1:
+        selector["cloud.google.com/gke-gpu-sharing-strategy"] = "time-sharing"
+        selector["cloud.google.com/gke-max-shared-clients-per-gpu"] = str(pool.shares)
     if accelerator.is_cpu:
         selector["cloud.google.com/machine-family"] = pool.machine.name.partition("-")[0]
     elif accelerator.resource == GPU_RESOURCE:
@@ -155,6 +184,6 @@ def pool_tolerations(worker: Worker, pool: Pool) -> list[dict[str, str]]:
     keys = [labels.QUEUED_TAINT] if pool.queued else []
     if not pool.accelerator.is_cpu:
         keys.append(pool.accelerator.resource)
-    elif not worker.autopilot:
+    elif not worker.autopilot and pool.made_by == "us":
         keys.append(labels.CPU_POOL_TAINT)
     return [{"key": key, "operator": "Exists", "effect": "NoSchedule"} for key in keys]

@@ -38,6 +38,8 @@ class Addresses:
         owners = {0: "the manager"}
         for name, worker in workers.items():
             path, index = f"workers.{name}.index", worker.index
+            if index is None and worker.existing:
+                continue
             if index is None:
                 remedy = f"Add index: {next(free)}, which is free, and never change it."
                 self._findings.error(path, NO_VALUE, "missing", remedy)
@@ -60,6 +62,12 @@ class Addresses:
             nodes=str(IPv4Network((start + size // 2, prefix + _NODE_RANGE_BITS))),
             pods=str(IPv4Network((start, prefix + 1))),
         )
+
+    def spare_range(self, index: int, slot: int) -> str:
+        """One of the 31 ranges of the node range's size that follow it in the slice."""
+        nodes = IPv4Network(self.ranges(index).nodes)
+        start = int(nodes.network_address) + slot * nodes.num_addresses
+        return str(IPv4Network((start, nodes.prefixlen)))
 
     def check_room(self, path: str, pools: Iterable[Pool]) -> None:
         """Each node takes the next power of two at or above twice its pod limit."""

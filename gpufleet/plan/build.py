@@ -12,6 +12,7 @@ from gpufleet.plan.hazards import find_hazards
 from gpufleet.plan.machines import plan_catalog
 from gpufleet.plan.model import Cluster, Plan, Scheduling
 from gpufleet.plan.teams import TeamPlanner
+from gpufleet.plan.training import plan_trainer
 from gpufleet.spec import FleetSpec
 from gpufleet.spec.parse import config_path, parse_spec
 from gpufleet.stackfile import StackConfig
@@ -37,6 +38,7 @@ def _build(spec: FleetSpec, findings: Findings) -> Plan:
 
     clusters = ClusterPlanner(spec, catalog, findings)
     manager, workers = clusters.manager(), clusters.workers()
+    clusters.check_distinct([manager, *workers.values()])
     team_planner = TeamPlanner(spec, workers, catalog, findings)
     teams = team_planner.teams()
     plan = Plan(
@@ -52,6 +54,7 @@ def _build(spec: FleetSpec, findings: Findings) -> Plan:
             for name, framework in FRAMEWORKS.items()
             if framework in ALWAYS_ON or name in spec.frameworks
         ),
+        trainer=plan_trainer(spec, findings),
         warnings=(),
     )
     if findings.problems:
@@ -83,4 +86,6 @@ def _scheduling(spec: FleetSpec, manager: Cluster, findings: Findings) -> Schedu
         pods_ready_seconds=kueue.pods_ready_timeout,
         worker_lost_seconds=kueue.worker_lost_timeout,
         priorities=dict(sorted(spec.priorities.items())),
+        allow_downgrade=kueue.allow_downgrade,
+        metrics=kueue.metrics,
     )

@@ -49,26 +49,25 @@ def pool_fixed_values(pool: Pool) -> dict[str, object]:
         "driver": pool.driver if has_gpus else None,
         "local SSDs": pool.local_ssds,
         "pods per node": pool.max_pods_per_node,
+        "sharing": pool.shares,
+        "GPUDirect": pool.gpu_direct,
+        "topology": pool.tpu_topology if pool.slice_nodes > 1 else None,
     }
 
 
 def cluster_fixed_values(plan: Plan, cluster: Cluster) -> dict[str, object]:
     """What GKE cannot change in a cluster: a change of any of these replaces it."""
+    vpc = plan.google.vpc
+    if not cluster.on_gke:
+        return {"name": "by kubeconfig"}
     return {
-        "project": plan.google.project,
+        "project": plan.project_of(cluster),
         "name": cluster.gke_name,
         "region": cluster.region,
         "mode": cluster.mode,
-        "address ranges": f"{cluster.ranges.nodes} and {cluster.ranges.pods}",
+        "address ranges": " and ".join(map(str, _ranges(cluster))) or None,
+        "network": None if cluster.existing else f"{vpc.project}/{vpc.name}",
     }
-
-
-def node_pools(cluster: Cluster) -> dict[str, Pool]:
-    """The pools that exist as Google resources."""
-    pools = {cluster.system_pool.name: cluster.system_pool} if cluster.system_pool else {}
-    if isinstance(cluster, Worker) and not cluster.autopilot:
-        pools |= cluster.pools
-    return pools
 
 
 def destructions(before: Plan, after: Plan) -> list[Destruction]:
@@ -82,6 +81,7 @@ def destructions(before: Plan, after: Plan) -> list[Destruction]:
     return [
         *lost.values(),
         *(d for name in kept for d in _pools(before.clusters[name], after.clusters[name])),
+        *(d for name in kept for d in _uninstalls(before.clusters[name], after.clusters[name])),
         *(
             Destruction(
                 f"Team {team}",
@@ -100,7 +100,8 @@ def obstacles(before: Plan, after: Plan) -> list[str]:
     """Why Google would refuse the update halfway, although a preview passes."""
     found = []
     if before.google.deletion_protection and any(
-        _cluster_destruction(before, after, cluster) for cluster in before.clusters.values()
+        not cluster.existing and _cluster_destruction(before, after, cluster)
+        for cluster in before.clusters.values()
     ):
         found.append(
             "Deletion protection is on, so the update fails at the cluster, perhaps after deleting "
@@ -162,15 +163,35 @@ def _cluster_destruction(before: Plan, after: Plan, old: Cluster) -> Destruction
     def fate(returns: bool) -> Action:
         return "replace" if new and returns else "delete"
 
-    controllers = (labels.KUEUE_NAMESPACE, labels.JOBSET_NAMESPACE)
-    new_pools = node_pools(new) if new else {}
+    new_homes = _chart_namespaces(new) if new else []
+    new_pools = new.node_pools if new else {}
     losses = (
-        Loss("cluster", old.name, fate(True)),
-        *(Loss("pool", f"{old.name}/{p}", fate(p in new_pools)) for p in node_pools(old)),
-        *(Loss("namespace", f"{old.name}/{n}", fate(True)) for n in controllers),
+        *(
+            []
+            if old.existing
+            else [Loss("cluster", old.name, fate(bool(new and not new.existing)))]
+        ),
+        *(Loss("pool", f"{old.name}/{p}", fate(p in new_pools)) for p in old.node_pools),
+        *(
+            Loss("namespace", f"{old.name}/{n}", fate(n in new_homes))
+            for n in _chart_namespaces(old)
+        ),
         *(Loss("namespace", f"{old.name}/{t}", fate(t in after.teams)) for t in before.teams),
     )
-    return Destruction(f"Cluster {old.name}", fate(True), cause, _cluster_effect(old), losses)
+    subject = f"Installation on {old.name}" if old.existing else f"Cluster {old.name}"
+    return Destruction(subject, fate(True), cause, _cluster_effect(old), losses)
+
+
+def _chart_namespaces(cluster: Cluster) -> list[str]:
+    charts = cluster.controllers.charts if cluster.own_kueue else cluster.controllers.extras
+    return [labels.NAMESPACES[name] for name in charts if name in labels.NAMESPACES]
+
+
+def _uninstalls(old: Cluster, new: Cluster) -> Iterator[Destruction]:
+    for name in sorted(set(_chart_namespaces(old)) - set(_chart_namespaces(new))):
+        path, effect = f"{old.name}/{name}", "Its controller goes, with any jobs of its kinds."
+        loss = Loss("namespace", path, "delete")
+        yield Destruction(f"Namespace {path}", "delete", "no longer configured", effect, (loss,))
 
 
 def _cluster_effect(cluster: Cluster) -> str:
@@ -180,12 +201,12 @@ def _cluster_effect(cluster: Cluster) -> str:
     effect = f"All its pools ({held or 'none'}) and namespaces go with it."
     if cluster.draining:
         return f"{effect} Check with gpufleet status that its last job has ended."
-    return f"{effect} Jobs running there are killed: deploy state: draining first."
+    return f"{effect} The update is refused while jobs run there: deploy state: draining first."
 
 
 def _pools(old: Cluster, new: Cluster) -> Iterator[Destruction]:
-    new_pools = node_pools(new)
-    for name, pool in node_pools(old).items():
+    new_pools = new.node_pools
+    for name, pool in old.node_pools.items():
         action: Action = "delete"
         cause = "removed from the config"
         if name in new_pools:
@@ -193,17 +214,20 @@ def _pools(old: Cluster, new: Cluster) -> Iterator[Destruction]:
             cause = _differences(pool_fixed_values(pool), pool_fixed_values(new_pools[name]))
         if cause:
             path = f"{old.name}/{name}"
-            effect = f"Jobs on its nodes (up to {pool.total} {pool.accelerator.name}) are killed."
+            effect = (
+                f"Its nodes (up to {pool.total} {pool.accelerator.name}) go. "
+                "The update is refused while jobs run on them."
+            )
             yield Destruction(f"Pool {path}", action, cause, effect, (Loss("pool", path, action),))
 
 
 def _cluster_disturbances(old: Cluster, new: Cluster) -> Iterator[str]:
-    new_pools = node_pools(new)
-    for name, pool in node_pools(old).items():
+    new_pools = new.node_pools
+    for name, pool in old.node_pools.items():
         successor = new_pools.get(name)
         if successor is None or pool_fixed_values(pool) != pool_fixed_values(successor):
             continue
-        if cause := _differences(_node_values(pool), _node_values(successor)):
+        if cause := _differences(node_values(pool), node_values(successor)):
             yield f"GKE recreates the nodes of {old.name}/{name} ({cause})."
         if successor.zones and (left := sorted(set(pool.zones) - set(successor.zones))):
             yield f"GKE deletes the nodes of {old.name}/{name} in {', '.join(left)}."
@@ -211,17 +235,21 @@ def _cluster_disturbances(old: Cluster, new: Cluster) -> Iterator[str]:
         if old.draining != new.draining:
             state = "starts draining: it takes no new" if new.draining else "again takes"
             yield f"{old.name} {state} jobs."
+        for name, booking in new.bookings.items():
+            if name not in old.bookings or booking.renewal > old.bookings[name].renewal:
+                yield f"The booking {old.name}/{name} buys {booking.nodes} nodes at once."
         if old.autopilot:
             for name in sorted(old.pools.keys() - new.pools.keys()):
                 yield f"{old.name}/{name} takes no more jobs. Autopilot has no node pool to delete."
 
 
-def _node_values(pool: Pool) -> dict[str, object]:
+def node_values(pool: Pool) -> dict[str, object]:
     return {"machine": pool.machine.name, "diskGb": pool.disk_gb}
 
 
-def _ranges(cluster: Cluster) -> tuple[IPv4Network, IPv4Network]:
-    return IPv4Network(cluster.ranges.nodes), IPv4Network(cluster.ranges.pods)
+def _ranges(cluster: Cluster) -> list[IPv4Network]:
+    ranges = cluster.ranges
+    return [IPv4Network(ranges.nodes), IPv4Network(ranges.pods)] if ranges else []
 
 
 def _differences(old: Mapping[str, object], new: Mapping[str, object]) -> str:
@@ -229,7 +257,7 @@ def _differences(old: Mapping[str, object], new: Mapping[str, object]) -> str:
         return str(value).lower() if value is None or isinstance(value, bool) else str(value)
 
     return ", ".join(
-        f"{key} {spell(value)} → {spell(new[key])}"
+        f"{key} {spell(value)} → {spell(new.get(key))}"
         for key, value in old.items()
-        if value != new[key]
+        if value != new.get(key)
     )

@@ -6,12 +6,17 @@ from typing import get_args
 from gpufleet.catalog import Capacity, Catalog, region_of
 from gpufleet.errors import NO_VALUE, suggest
 from gpufleet.plan.addresses import Addresses
+from gpufleet.plan.adoption import plan_existing
+from gpufleet.plan.bookings import plan_bookings
 from gpufleet.plan.controllers import check_kueue_version, plan_controllers
 from gpufleet.plan.findings import Findings
+from gpufleet.plan.hardware import plan_fast_networks
 from gpufleet.plan.model import MANAGER, SYSTEM_POOL, Cluster, Pool, Worker, WorkerQueue
 from gpufleet.plan.pools import PODS_PER_CPU_NODE, apply_limits, plan_pool
+from gpufleet.plan.training import check_gang_scheduler, check_gpu_operator, plan_pathways
 from gpufleet.spec import FleetSpec
 from gpufleet.spec.clusters import ClusterSpec, SystemPoolSpec, WorkerSpec
+from gpufleet.stackfile import ENCRYPTED
 
 _LONGEST_GKE_NAME = 40
 _LADDER: tuple[Capacity, ...] = get_args(Capacity)
@@ -27,19 +32,51 @@ class ClusterPlanner:
 
     def workers(self) -> dict[str, Worker]:
         self._addresses.check_indexes(self._spec.workers)
-        return {name: self._worker(name, spec) for name, spec in sorted(self._spec.workers.items())}
+        specs = sorted(self._spec.workers.items())
+        workers = {name: self._worker(name, spec) for name, spec in specs}
+        for worker in workers.values():
+            check_gang_scheduler(worker, self._spec, self._findings)
+            self._check_node_pool_names(worker)
+        return workers
+
+    def _check_node_pool_names(self, worker: Worker) -> None:
+        for pool in worker.pools.values():
+            for part in pool.parts:
+                if part.part_of and part.name in worker.pools:
+                    path = f"workers.{worker.name}.pools.{part.name}"
+                    message = f"a slice of {pool.name} has that name"
+                    self._findings.error(path, part.name, message, "Rename one of the pools.")
+
+    def check_distinct(self, clusters: Sequence[Cluster]) -> None:
+        """A manager cannot be its own worker, and two workers would fight over one cluster."""
+        names: dict[object, str] = {}
+        for cluster in clusters:
+            found = cluster.existing
+            place: object = (
+                found.project if found else self._spec.project,
+                cluster.location,
+                cluster.gke_name,
+            )
+            if found and found.kubeconfig:
+                if found.kubeconfig.get_secret_value() == ENCRYPTED:
+                    continue
+                place = found.kubeconfig, found.context
+            path = cluster.name if cluster.name == MANAGER else f"workers.{cluster.name}"
+            if names.setdefault(place, path) != path and (found or cluster.name != MANAGER):
+                message = f"the same cluster as {names[place]}"
+                self._findings.error(path, NO_VALUE, message, "Give each its own.")
 
     def _worker(self, name: str, spec: WorkerSpec) -> Worker:
         path, findings = f"workers.{name}", self._findings
         findings.name(path, name, 63, digit_first=True)
         if name == MANAGER:
             findings.error(path, name, "that is the manager's name", "Choose another name.")
-        elif len(gke_name := f"{self._spec.name}-{name}") > _LONGEST_GKE_NAME:
+        elif len(gke_name := f"{self._spec.name}-{name}") > _LONGEST_GKE_NAME and not spec.existing:
             message = (
                 f"the cluster would be {gke_name}, and GKE allows {_LONGEST_GKE_NAME} characters"
             )
             findings.error(path, name, message, "Shorten it, or gpufleet:name.")
-        if spec.topology_aware and spec.mode == "autopilot":
+        if spec.topology_aware and spec.autopilot:
             message = "Autopilot has no topology-aware scheduling"
             remedy = "Remove the key, or use mode: standard."
             findings.error(f"{path}.topologyAware", True, message, remedy)
@@ -53,10 +90,14 @@ class ClusterPlanner:
                 )
             )
         ]
+        bookings, pools = plan_bookings(name, self._spec, pools, findings)
+        check_gpu_operator(path, spec, pools, findings)
+        pathways = plan_pathways(path, spec, pools, self._catalog, findings)
+        index, all_pools = spec.index or 0, [*pools, pathways] if pathways else pools
         if spec.limits:
             pools = apply_limits(f"{path}.limits", spec.limits, pools, findings)
         return Worker(
-            **vars(self._cluster(path, name, spec, spec.index or 0, pools)),
+            **vars(self._cluster(path, name, spec, index, all_pools)),
             draining=spec.state == "draining",
             credentials_version=spec.credentials_version,
             queues={
@@ -65,6 +106,11 @@ class ClusterPlanner:
                 )
                 for accelerator in sorted({pool.accelerator.name for pool in pools})
             },
+            bookings=bookings,
+            gang_scheduler=None if spec.gang_scheduler == "none" else spec.gang_scheduler,
+            gpu_operator_driver=spec.gpu_operator.driver if spec.gpu_operator else None,
+            pathways_pool=pathways,
+            fast_networks=plan_fast_networks(path, index, pools, self._addresses, findings),
         )
 
     def _queue(self, path: str, spec: WorkerSpec, pools: list[Pool]) -> WorkerQueue:
@@ -72,7 +118,8 @@ class ClusterPlanner:
             named = spec.ladder.index(pool.name) if pool.name in spec.ladder else len(spec.ladder)
             return named, _LADDER.index(pool.capacity)
 
-        wanted = spec.mode == "standard" and spec.topology_aware is not False
+        wanted = spec.on_gke if spec.topology_aware is None else spec.topology_aware
+        wanted = wanted and not spec.autopilot
         topology_aware = wanted and any(pool.machine.topology for pool in pools)
         if topology_aware:
             for pool in pools:
@@ -97,12 +144,17 @@ class ClusterPlanner:
     def _cluster(
         self, path: str, name: str, spec: ClusterSpec, index: int, pools: Sequence[Pool]
     ) -> Cluster:
-        self._check_region(f"{path}.region", spec.region)
+        existing = plan_existing(path, spec, self._spec, self._findings)
+        if spec.on_gke:
+            self._check_region(f"{path}.region", spec.region)
+        else:
+            self._findings.name(f"{path}.region", spec.region, 63)
         if spec.kueue_version:
             check_kueue_version(f"{path}.kueueVersion", spec.kueue_version, self._findings)
         system_pool = self._system_pool(path, spec)
         every_pool = [*pools, system_pool] if system_pool else pools
-        self._addresses.check_room(path, every_pool)
+        if not existing:
+            self._addresses.check_room(path, every_pool)
         nodes = sum(pool.max_nodes for pool in every_pool)
         controllers = plan_controllers(self._spec, spec, nodes)
         # GKE keeps up to a quarter of a node's memory for itself.
@@ -114,11 +166,12 @@ class ClusterPlanner:
             )
         return Cluster(
             name=name,
-            gke_name=f"{self._spec.name}-{name}",
+            gke_name=(spec.existing and spec.existing.name) or f"{self._spec.name}-{name}",
             region=spec.region,
-            autopilot=spec.mode == "autopilot",
+            autopilot=spec.autopilot,
             index=index,
-            ranges=self._addresses.ranges(index),
+            ranges=None if existing else self._addresses.ranges(index),
+            existing=existing,
             system_pool=system_pool,
             controllers=controllers,
         )
@@ -135,10 +188,10 @@ class ClusterPlanner:
 
     def _system_pool(self, cluster_path: str, cluster: ClusterSpec) -> Pool | None:
         path = f"{cluster_path}.systemPool"
-        if cluster.mode == "autopilot":
+        if cluster.autopilot or cluster.existing:
             if cluster.system_pool:
-                remedy = "Remove it, or use mode: standard."
-                self._findings.error(path, NO_VALUE, "Autopilot has no node pools", remedy)
+                message = "only a Standard cluster that gpufleet creates has one"
+                self._findings.error(path, NO_VALUE, message, "Remove it.")
             return None
         spec = cluster.system_pool or SystemPoolSpec.model_validate({})
         # A worker's system nodes also run the CPU-only launchers of its jobs.

@@ -1,20 +1,55 @@
-"""Versions, sources and sizes of Kueue and JobSet."""
+"""Versions, sources and sizes of the controllers."""
 
 import math
 import re
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+from gpufleet.frameworks import FRAMEWORKS
+from gpufleet.frameworks.trainer import TRAINER_VERSION
 from gpufleet.plan.findings import Findings
 from gpufleet.plan.model import Chart, Controllers
 from gpufleet.spec import FleetSpec
-from gpufleet.spec.clusters import ClusterSpec
+from gpufleet.spec.clusters import ClusterSpec, WorkerSpec
 from gpufleet.spec.platform import MirrorsSpec
 
-JOBSET_VERSION = "0.12.0"
-REGISTRY = "registry.k8s.io"
-CHARTS = {name: f"oci://{REGISTRY}/{name}/charts/{name}" for name in ("kueue", "jobset")}
+
+class _Source(NamedTuple):
+    location: str
+    version: str
+    image: str = ""
+
+
+_K8S, _GITHUB = "registry.k8s.io", "https://raw.githubusercontent.com"
+_REGISTRIES = (_K8S, "docker.io", "ghcr.io", "nvcr.io")
+CHARTS = {
+    "kueue": _Source(f"oci://{_K8S}/kueue/charts/kueue", "", f"{_K8S}/kueue/kueue"),
+    "jobset": _Source(f"oci://{_K8S}/jobset/charts/jobset", "0.12.0", f"{_K8S}/jobset/jobset"),
+    "kubeflow-trainer": _Source(
+        "oci://ghcr.io/kubeflow/charts/kubeflow-trainer",
+        TRAINER_VERSION,
+        "ghcr.io/kubeflow/trainer/trainer-controller-manager",
+    ),
+    "scheduler-plugins": _Source(
+        "https://scheduler-plugins.sigs.k8s.io", "0.34.7", f"{_K8S}/scheduler-plugins"
+    ),
+    "volcano": _Source("https://volcano-sh.github.io/helm-charts", "1.14.4", "docker.io/volcanosh"),
+    "gpu-operator": _Source("https://helm.ngc.nvidia.com/nvidia", "v25.3.2"),
+    # These two are folders of manifests.
+    "mpi-operator": _Source(
+        f"{_GITHUB}/kubeflow/mpi-operator/v{{version}}/deploy/v2beta1",
+        "0.8.2",
+        "docker.io/mpioperator/mpi-operator",
+    ),
+    "nccl": _Source(
+        f"{_GITHUB}/GoogleCloudPlatform/container-engine-accelerators/{{version}}",
+        "992db81257553607f1477945f1b3219632991829",
+    ),
+}
+GANG_CHARTS = {"coscheduling": "scheduler-plugins", "volcano": "volcano"}
 
 _SUPPORTED_KUEUE = (SpecifierSet("~=0.17.8"), SpecifierSet("~=0.19.2"))
 _USE_SUPPORTED = "Use 0.19.2 or a later 0.19, or 0.17.8 or a later 0.17."
@@ -32,10 +67,10 @@ _SYSTEM_TAINTS = ("CriticalAddonsOnly", "components.gke.io/gke-managed-component
 
 def check_mirrors(mirrors: MirrorsSpec, findings: Findings) -> None:
     findings.references("mirrors.charts", mirrors.charts, CHARTS, "chart")
-    findings.references("mirrors.registries", mirrors.registries, [REGISTRY], "registry in use")
+    findings.references("mirrors.registries", mirrors.registries, _REGISTRIES, "registry in use")
     for name, location in mirrors.charts.items():
-        if not location.startswith(("oci://", "/", "./", "../")):
-            remedy = "Use an oci:// address, or a folder starting with / or ./."
+        if not location.startswith(("oci://", "https://", "/", "./", "../")):
+            remedy = "Use an oci:// or https:// address, or a folder starting with / or ./."
             findings.error(f"mirrors.charts.{name}", location, "not a chart location", remedy)
     for host, prefix in mirrors.registries.items():
         if not re.fullmatch(r"[a-z0-9.-]+(:\d+)?(/[a-z0-9._-]+)*/?", prefix):
@@ -60,22 +95,42 @@ def check_kueue_version(path: str, text: str, findings: Findings) -> None:
 
 
 def plan_controllers(spec: FleetSpec, cluster: ClusterSpec, nodes: int) -> Controllers:
+    kueue_version = (cluster.kueue_version or spec.kueue.version).removeprefix("v")
     return Controllers(
-        kueue=_chart("kueue", cluster.kueue_version or spec.kueue.version, spec.mirrors),
-        jobset=_chart("jobset", JOBSET_VERSION, spec.mirrors),
+        kueue=_chart("kueue", spec.mirrors, kueue_version),
+        jobset=_chart("jobset", spec.mirrors),
+        extras={name: _chart(name, spec.mirrors) for name in sorted(_extras(spec, cluster))},
         replicas=spec.kueue.replicas,
         # Topology-aware scheduling caches every node and pod: 1.2 MiB per node.
         memory_mib=max(_LEAST_MEMORY_MIB, math.ceil(nodes * 6 / 5)),
         tolerations=tuple(
-            sorted(
-                {*spec.kueue.tolerations, *(_SYSTEM_TAINTS if cluster.mode == "standard" else ())}
-            )
+            sorted({*spec.kueue.tolerations, *(() if cluster.autopilot else _SYSTEM_TAINTS)})
         ),
     )
 
 
-def _chart(name: str, version: str, mirrors: MirrorsSpec) -> Chart:
-    version = version.removeprefix("v")
-    registry = mirrors.registries.get(REGISTRY, REGISTRY).rstrip("/")
-    location = mirrors.charts.get(name, CHARTS[name]).replace("{version}", version)
-    return Chart(location, version, image=f"{registry}/{name}/{name}")
+def mirrored_image(image: str, mirrors: MirrorsSpec) -> str:
+    registry, _, path = image.partition("/")
+    return (
+        f"{mirrors.registries[registry].rstrip('/')}/{path}"
+        if registry in mirrors.registries
+        else image
+    )
+
+
+def _extras(spec: FleetSpec, cluster: ClusterSpec) -> Iterator[str]:
+    yield from (f.chart for name, f in FRAMEWORKS.items() if f.chart and name in spec.frameworks)
+    if isinstance(cluster, WorkerSpec):
+        if cluster.gang_scheduler in GANG_CHARTS:
+            yield GANG_CHARTS[cluster.gang_scheduler]
+        if cluster.gpu_operator:
+            yield "gpu-operator"
+        if any(pool.gpu_direct for pool in cluster.pools.values()):
+            yield "nccl"
+
+
+def _chart(name: str, mirrors: MirrorsSpec, version: str | None = None) -> Chart:
+    source = CHARTS[name]
+    version = version or source.version
+    location = mirrors.charts.get(name, source.location).replace("{version}", version)
+    return Chart(name, location, version, mirrored_image(source.image, mirrors))

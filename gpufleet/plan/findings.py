@@ -7,6 +7,7 @@ from gpufleet.errors import Problem, suggest
 from gpufleet.plan.model import PlanWarning
 
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?")
+_PROJECT_ID = re.compile(r"([a-z0-9.-]+:)?[a-z][-a-z0-9]{0,28}[a-z0-9]")
 
 
 class Findings:
@@ -44,6 +45,11 @@ class Findings:
         elif len(name) > longest:
             message = f"{len(name)} characters long"
             self.error(path, name, message, f"Shorten it to {longest} or fewer.")
+
+    def project(self, path: str, project: str | None) -> None:
+        if project is not None and not _PROJECT_ID.fullmatch(project):
+            remedy = "Use the project's id, not its name or number."
+            self.error(path, project, "not a project id", remedy)
 
     def references(self, path: str, names: Iterable[str], known: Iterable[str], noun: str) -> None:
         choices, seen = set(known), set()

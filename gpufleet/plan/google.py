@@ -5,13 +5,16 @@ from datetime import datetime, timedelta
 
 from gpufleet.errors import NO_VALUE
 from gpufleet.plan.findings import Findings
-from gpufleet.plan.model import Exclusion, Google, Maintenance
-from gpufleet.plan.pools import PROJECT_ID
+from gpufleet.plan.model import Exclusion, Google, Maintenance, Vpc
 from gpufleet.spec import FleetSpec
 from gpufleet.spec.platform import MaintenanceSpec
 
-_APIS = ("compute", "container", "iam", "logging", "monitoring")
-_NODE_ROLES = ("roles/container.defaultNodeServiceAccount",)
+_APIS = ("compute", "container", "containerfilesystem", "iam", "logging", "monitoring")
+# Image streaming needs the second.
+_NODE_ROLES = (
+    "roles/container.defaultNodeServiceAccount",
+    "roles/serviceusage.serviceUsageConsumer",
+)
 # `<name>-nodes` is a service account id, which has at most 30 characters.
 _LONGEST_NAME = 24
 _LABEL_KEY = re.compile(r"(?!goog|gpufleet)[a-z][a-z0-9_-]{0,62}")
@@ -22,9 +25,7 @@ _MOST_FREEZES, _LONGEST_FREEZE_DAYS = 3, 90
 
 
 def plan_google(spec: FleetSpec, findings: Findings) -> Google:
-    if not PROJECT_ID.fullmatch(spec.project):
-        remedy = "Use the project's id, not its name or number."
-        findings.error("gcp:project", spec.project, "not a project id", remedy)
+    findings.project("gcp:project", spec.project)
     findings.name("gpufleet:name", spec.name, _LONGEST_NAME)
     for key, value in spec.labels.items():
         if not (_LABEL_KEY.fullmatch(key) and _LABEL_VALUE.fullmatch(value)):
@@ -33,9 +34,15 @@ def plan_google(spec: FleetSpec, findings: Findings) -> Google:
                 "and not with goog or gpufleet."
             )
             findings.error(f"labels.{key}", value, "not a label that Google accepts", remedy)
+    wanted = {
+        "file": spec.gke.filestore,
+        "storage": any(team.buckets for team in spec.teams.values()),
+        "artifactregistry": any(team.registries for team in spec.teams.values()),
+    }
+    apis = [*_APIS, *(api for api, is_wanted in wanted.items() if is_wanted)]
     return Google(
         project=spec.project,
-        apis=tuple(f"{api}.googleapis.com" for api in _APIS),
+        apis=tuple(f"{api}.googleapis.com" for api in apis),
         node_account=f"{spec.name}-nodes",
         node_roles=_NODE_ROLES,
         deletion_protection=spec.deletion_protection,
@@ -43,7 +50,18 @@ def plan_google(spec: FleetSpec, findings: Findings) -> Google:
         maintenance=_maintenance(spec.gke.maintenance, findings),
         security_group=_security_group(spec, findings),
         labels={**dict(sorted(spec.labels.items())), "gpufleet-fleet": spec.name},
+        vpc=_vpc(spec, findings),
+        filestore=spec.gke.filestore,
     )
+
+
+def _vpc(spec: FleetSpec, findings: Findings) -> Vpc:
+    existing = spec.network.existing
+    if existing is None:
+        return Vpc(spec.name, spec.project, existing=False, create_nat=True)
+    findings.name("network.existing.name", existing.name, 63)
+    findings.project("network.existing.project", existing.project)
+    return Vpc(existing.name, existing.project or spec.project, True, existing.create_nat)
 
 
 def _maintenance(spec: MaintenanceSpec, findings: Findings) -> Maintenance:

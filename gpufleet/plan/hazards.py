@@ -11,6 +11,7 @@ def find_hazards(plan: Plan) -> Iterator[PlanWarning]:
     yield from _limits_above_capacity(plan)
     yield from _draining(plan)
     yield from _unchecked_pools(plan)
+    yield from _outside_gke(plan)
 
 
 def _mixed_modes(plan: Plan) -> Iterator[PlanWarning]:
@@ -99,3 +100,15 @@ def _unchecked_pools(plan: Plan) -> Iterator[PlanWarning]:
                     "If the pods do not come within kueue.podsReadyTimeout "
                     f"({plan.scheduling.pods_ready_seconds} s), the job is dispatched again.",
                 )
+
+
+def _outside_gke(plan: Plan) -> Iterator[PlanWarning]:
+    outside = {name for name, worker in plan.workers.items() if not worker.on_gke}
+    for team in plan.teams.values():
+        if team.data.buckets and (lacking := sorted(outside & team.workers)):
+            yield PlanWarning(
+                "buckets-outside-gke",
+                f"teams.{team.name}.buckets",
+                f"Only GKE mounts buckets, so a job that needs one is stuck on {lacking[0]}. "
+                "Select a region in such jobs, or restrict the team's workers.",
+            )

@@ -41,8 +41,8 @@ def _new_machine(
 ) -> Machine | None:
     path = f"machines.{name}"
     count = spec.vcpus if spec.accelerator == "cpu" else spec.count
-    if not (spec.accelerator and count and spec.vcpus and spec.memory_gb and spec.zones):
-        remedy = "Give its accelerator, count, vcpus, memoryGb and zones."
+    if not (spec.accelerator and count and spec.vcpus and spec.memory_gb):
+        remedy = "Give its accelerator, count, vcpus, memoryGb and, on Google Cloud, zones."
         findings.error(path, NO_VALUE, "not in the catalog, and not fully described", remedy)
         return None
     accelerator = catalog.accelerators.get(spec.accelerator)

@@ -1,8 +1,11 @@
 """What a plan holds. Mappings are sorted by name, so the order of the config never matters."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Literal
+
+from pydantic import SecretStr
 
 from gpufleet.catalog import Accelerator, Capacity, Machine
 from gpufleet.frameworks import Framework
@@ -10,6 +13,7 @@ from gpufleet.quantity import GIB
 
 MANAGER = "manager"
 SYSTEM_POOL = "system"
+PATHWAYS_POOL = "cpu-np"
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,17 @@ class Pool:
     # The pool's part of its worker's limits, in vCPUs and bytes.
     cpu_cap: int | None = None
     memory_cap: int | None = None
+    made_by: Literal["us", "others", "auto-provisioning"] = "us"
+    # Replace the usual labels by which its nodes are selected.
+    node_labels: Mapping[str, str] = field(default_factory=dict)
+    booked_nodes: int = 0
+    # Time slices per GPU. `machine` then counts the slices.
+    shares: int = 1
+    gpu_direct: str | None = None
+    tpu_topology: str | None = None
+    slice_nodes: int = 1
+    # For one slice of a TPU pool, the name of that pool.
+    part_of: str | None = None
 
     @property
     def accelerator(self) -> Accelerator:
@@ -52,15 +67,49 @@ class Pool:
 
     @property
     def total(self) -> int:
-        return self.cpu_quota if self.accelerator.is_cpu else self.max_nodes * self.machine.count
+        """What Kueue may hand out."""
+        return self.cpu_quota if self.accelerator.is_cpu else self.open_nodes * self.machine.count
+
+    @property
+    def open_nodes(self) -> int:
+        return self.max_nodes - self.booked_nodes
+
+    @property
+    def largest_job(self) -> int:
+        """DWS serves a job from one node pool, and each TPU slice is one."""
+        is_sliced = self.queued and self.slice_nodes > 1
+        return min(self.total, self.slice_nodes * self.machine.count) if is_sliced else self.total
+
+    @property
+    def physical(self) -> int:
+        """Whole accelerators (or vCPUs) at its ceiling, booked ones included."""
+        return self.max_nodes * self.machine.count // self.shares
+
+    @property
+    def parts(self) -> tuple["Pool", ...]:
+        """The node pools that GKE needs for it."""
+        size = self.slice_nodes
+        if size == 1:
+            return (self,)
+        return tuple(
+            replace(
+                self,
+                name=f"{self.name}-{place}",
+                part_of=self.name,
+                min_nodes=size if place * size < self.min_nodes else 0,
+                max_nodes=size,
+                booked_nodes=0,
+            )
+            for place in range(self.max_nodes // size)
+        )
 
     @property
     def cpu_quota(self) -> int:
-        return self.max_nodes * self.machine.vcpus if self.cpu_cap is None else self.cpu_cap
+        return self.open_nodes * self.machine.vcpus if self.cpu_cap is None else self.cpu_cap
 
     @property
     def memory_quota(self) -> int:
-        full = self.max_nodes * self.machine.memory_gb * GIB
+        full = self.open_nodes * self.machine.memory_gb * GIB
         return full if self.memory_cap is None else self.memory_cap
 
     @property
@@ -90,6 +139,9 @@ class WorkerQueue:
 
 @dataclass(frozen=True)
 class Chart:
+    """A Helm chart, or a folder of manifests."""
+
+    name: str
     location: str
     version: str
     image: str
@@ -103,10 +155,26 @@ class Controllers:
     memory_mib: int
     # Taint keys that they tolerate.
     tolerations: tuple[str, ...]
+    # The charts that the config asks for beside those two, by name.
+    extras: Mapping[str, Chart]
 
     @property
     def charts(self) -> Mapping[str, Chart]:
-        return {"kueue": self.kueue, "jobset": self.jobset}
+        return {"kueue": self.kueue, "jobset": self.jobset, **self.extras}
+
+
+@dataclass(frozen=True)
+class Existing:
+    """How to reach an adopted cluster: by `project` and `location`, or by `kubeconfig`."""
+
+    project: str
+    location: str
+    kubeconfig: SecretStr | None
+    context: str | None
+    server: str | None
+    addresses: tuple[str, ...]
+    # Someone else manages Kueue and JobSet.
+    kueue: bool
 
 
 @dataclass(frozen=True)
@@ -116,9 +184,33 @@ class Cluster:
     region: str
     autopilot: bool
     index: int
-    ranges: Ranges
+    # None for an adopted cluster.
+    ranges: Ranges | None
+    existing: Existing | None
     system_pool: Pool | None
     controllers: Controllers
+
+    @property
+    def on_gke(self) -> bool:
+        return self.existing is None or self.existing.kubeconfig is None
+
+    @property
+    def own_kueue(self) -> bool:
+        return self.existing is None or not self.existing.kueue
+
+    @property
+    def location(self) -> str:
+        return self.existing.location if self.existing else self.region
+
+    @property
+    def service_pools(self) -> tuple[Pool, ...]:
+        """Pools whose capacity no queue counts."""
+        return (self.system_pool,) if self.system_pool else ()
+
+    @property
+    def node_pools(self) -> Mapping[str, Pool]:
+        """The node pools that the stack creates."""
+        return {pool.name: pool for pool in self.service_pools}
 
     @property
     def mode(self) -> str:
@@ -126,10 +218,53 @@ class Cluster:
 
 
 @dataclass(frozen=True)
+class Booking:
+    name: str
+    pool: str
+    team: str
+    nodes: int
+    seconds: int
+    renewal: int
+
+    @property
+    def request_name(self) -> str:
+        return f"booking-{self.name}-{self.renewal}"
+
+
+@dataclass(frozen=True)
+class FastNetwork:
+    """One extra interface of GPUDirect nodes. Pods name it as they do in Google's samples."""
+
+    name: str
+    vpc: str
+    cidr: str
+    mtu: int
+    # RDMA over a RoCE network, which is tied to this zone.
+    roce_zone: str | None = None
+
+
+@dataclass(frozen=True)
 class Worker(Cluster):
     draining: bool
     credentials_version: int
     queues: Mapping[str, WorkerQueue]
+    bookings: Mapping[str, Booking]
+    gang_scheduler: str | None
+    # None without the GPU operator; otherwise whether it installs the driver.
+    gpu_operator_driver: bool | None
+    pathways_pool: Pool | None
+    # By GPUDirect stack.
+    fast_networks: Mapping[str, tuple[FastNetwork, ...]]
+
+    @property
+    def service_pools(self) -> tuple[Pool, ...]:
+        return tuple(filter(None, [self.system_pool, self.pathways_pool]))
+
+    @property
+    def node_pools(self) -> Mapping[str, Pool]:
+        ours = (pool for pool in self.pools.values() if pool.made_by == "us" and not self.autopilot)
+        parts = (part for pool in (*self.service_pools, *ours) for part in pool.parts)
+        return {part.name: part for part in parts}
 
     @cached_property
     def pools(self) -> Mapping[str, Pool]:
@@ -151,6 +286,8 @@ class Reach:
     autopilot_regions: tuple[str, ...]
     # The one capacity mode of all its pools, if they agree.
     only_capacity: Capacity | None
+    # TPU slices as (shape, chips per node, nodes).
+    slices: tuple[tuple[str, int, int], ...]
 
 
 @dataclass(frozen=True)
@@ -181,14 +318,39 @@ class TeamQueue:
 
 
 @dataclass(frozen=True)
+class Bucket:
+    name: str
+    # Where to create it. None: it exists.
+    location: str | None
+    read_only: bool
+
+
+@dataclass(frozen=True, order=True)
+class Repository:
+    project: str
+    location: str
+    name: str
+
+
+@dataclass(frozen=True)
+class TeamData:
+    """What a team's jobs find on every worker that it may use."""
+
+    # By the name of the claim.
+    buckets: Mapping[str, Bucket]
+    secrets: Mapping[str, Mapping[str, SecretStr]]
+    config_maps: Mapping[str, Mapping[str, str]]
+    repositories: tuple[Repository, ...]
+
+
+@dataclass(frozen=True)
 class Team:
     name: str
     queues: Mapping[str, TeamQueue]
     members: tuple[str, ...]
-
-    @cached_property
-    def workers(self) -> frozenset[str]:
-        return frozenset(name for queue in self.queues.values() for name in queue.reach.workers)
+    # Where it has a queue or a booking.
+    workers: frozenset[str]
+    data: TeamData
 
 
 @dataclass(frozen=True)
@@ -210,6 +372,14 @@ class Scheduling:
     pods_ready_seconds: int
     worker_lost_seconds: int
     priorities: Mapping[str, int]
+    allow_downgrade: bool
+    metrics: bool
+
+
+@dataclass(frozen=True)
+class Trainer:
+    feature_gates: Mapping[str, bool]
+    images: Mapping[str, str]
 
 
 @dataclass(frozen=True)
@@ -229,6 +399,14 @@ class Maintenance:
 
 
 @dataclass(frozen=True)
+class Vpc:
+    name: str
+    project: str
+    existing: bool
+    create_nat: bool
+
+
+@dataclass(frozen=True)
 class Google:
     """Settings shared by all Google resources, in the API's spelling."""
 
@@ -241,11 +419,13 @@ class Google:
     maintenance: Maintenance
     security_group: str | None
     labels: Mapping[str, str]
+    vpc: Vpc
+    filestore: bool
 
-    @property
-    def workload_pool(self) -> str:
-        domain, _, project = self.project.rpartition(":")
-        return ".".join(filter(None, [project, domain, "svc.id.goog"]))
+
+def workload_pool(project_id: str) -> str:
+    domain, _, project = project_id.rpartition(":")
+    return ".".join(filter(None, [project, domain, "svc.id.goog"]))
 
 
 @dataclass(frozen=True)
@@ -258,7 +438,11 @@ class Plan:
     cohorts: Mapping[str, Cohort]
     scheduling: Scheduling
     frameworks: tuple[Framework, ...]
+    trainer: Trainer | None
     warnings: tuple[PlanWarning, ...]
+
+    def project_of(self, cluster: Cluster) -> str:
+        return cluster.existing.project if cluster.existing else self.google.project
 
     @property
     def clusters(self) -> Mapping[str, Cluster]:

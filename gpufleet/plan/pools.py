@@ -1,17 +1,17 @@
 """Plans one pool: its machine, zones and capacity mode."""
 
-import re
 from dataclasses import replace
 
 from gpufleet.catalog import Catalog, Machine, region_of
 from gpufleet.errors import NO_VALUE, suggest
+from gpufleet.plan.adoption import with_maker
 from gpufleet.plan.findings import Findings
+from gpufleet.plan.hardware import with_hardware
 from gpufleet.plan.machines import ZONE
-from gpufleet.plan.model import SYSTEM_POOL, Pool
+from gpufleet.plan.model import PATHWAYS_POOL, SYSTEM_POOL, Pool
 from gpufleet.quantity import GIB, parse_quantity
 from gpufleet.spec.clusters import LimitsSpec, PoolSpec, ReservationSpec, WorkerSpec
 
-PROJECT_ID = re.compile(r"([a-z0-9.-]+:)?[a-z][-a-z0-9]{0,28}[a-z0-9]")
 PODS_PER_CPU_NODE = 110
 # A quarter of the default address space per node; GPU nodes run few pods.
 PODS_PER_ACCELERATOR_NODE = 32
@@ -24,8 +24,9 @@ def plan_pool(
 ) -> Pool | None:
     spec = worker.pools[name]
     findings.name(path, name, _LONGEST_NAME)
-    if name in (SYSTEM_POOL, "default-pool"):
-        findings.error(path, name, "the cluster has a pool of that name", "Choose another name.")
+    taken = [SYSTEM_POOL, PATHWAYS_POOL] + ([] if worker.existing else ["default-pool"])
+    if name in taken:
+        findings.error(path, name, "that name is kept for another pool", "Choose another name.")
     machine = catalog.machine(spec.machine)
     if machine is None:
         if not findings.dropped(f"machines.{spec.machine}"):
@@ -34,11 +35,11 @@ def plan_pool(
             findings.error(f"{path}.machine", spec.machine, "not in the catalog", remedy)
         findings.drop(path)
         return None
-    if spec.capacity not in machine.capacities:
+    if spec.capacity not in machine.capacities and worker.on_gke:
         message = f"Google does not sell {machine.name} that way"
         remedy = f"Use one of: {', '.join(machine.capacities)}."
         findings.error(f"{path}.capacity", spec.capacity, message, remedy)
-    known_region = worker.region in catalog.regions
+    known_region = worker.on_gke and worker.region in catalog.regions
     is_cpu = machine.accelerator.is_cpu
     pool = Pool(
         name=name,
@@ -48,17 +49,21 @@ def plan_pool(
         max_nodes=spec.max_nodes,
         max_pods_per_node=PODS_PER_CPU_NODE if is_cpu else PODS_PER_ACCELERATOR_NODE,
         disk_gb=spec.disk_gb,
-        hourly_usd=machine.hourly_usd(worker.region, spec.capacity),
+        hourly_usd=machine.hourly_usd(worker.region, spec.capacity) if worker.on_gke else 0,
         zones=_zones(path, spec, machine, worker.region, findings) if known_region else (),
-        reservation=_reservation(path, spec, findings),
+        reservation=_reservation(path, spec, findings)
+        if _names_reservation(spec, worker)
+        else None,
         compact=spec.compact,
         driver=spec.driver,
         local_ssds=machine.local_ssds if machine.fixed_ssds or spec.local_ssd else 0,
     )
     if spec.local_ssd and not machine.local_ssds:
         findings.error(f"{path}.localSsd", True, f"{machine.name} takes none", "Remove the key.")
-    _check_placement(path, pool, findings)
-    if worker.mode == "autopilot":
+    pool = with_hardware(path, with_maker(path, pool, spec, worker, findings), worker, findings)
+    if pool.made_by == "us":
+        _check_placement(path, pool, findings)
+    if worker.autopilot:
         _check_autopilot(path, spec, findings)
         pool = pool if spec.zones or pool.reservation else replace(pool, zones=())
     return pool
@@ -88,7 +93,10 @@ def apply_limits(
 
 def _min_nodes(path: str, spec: PoolSpec, worker: WorkerSpec, findings: Findings) -> int:
     if spec.min_nodes is None:
-        return spec.max_nodes if spec.capacity == "reservation" and worker.mode == "standard" else 0
+        is_fixed = spec.capacity == "reservation" or (
+            spec.capacity == "on-demand" and not worker.on_gke
+        )
+        return spec.max_nodes if is_fixed and not worker.autopilot else 0
     if spec.min_nodes and spec.capacity in ("queued", "flex-start"):
         message = f"a {spec.capacity} pool keeps no idle nodes"
         findings.error(f"{path}.minNodes", spec.min_nodes, message, "Remove the key.")
@@ -104,7 +112,7 @@ def _zones(
     offered = machine.zones_in(region, limited=True)
     listed_by_zone = not machine.accelerator.is_cpu
     if listed_by_zone and not offered:
-        regions = ", ".join(sorted({region_of(zone) for zone in machine.zones}))
+        regions = ", ".join(sorted({region_of(zone) for zone in machine.zones})) or "no region"
         remedy = (
             f"It is offered in {regions}. If Google has since added a zone, list that under "
             f"gpufleet:machines.{machine.name}.zones."
@@ -133,6 +141,11 @@ def _zones(
     return tuple(sorted(set(spec.zones)))
 
 
+def _names_reservation(spec: PoolSpec, worker: WorkerSpec) -> bool:
+    """A pool that someone else made has its reservation already."""
+    return bool(spec.reservation) or (worker.on_gke and not spec.existing)
+
+
 def _reservation(path: str, spec: PoolSpec, findings: Findings) -> str | None:
     if spec.capacity != "reservation":
         if spec.reservation:
@@ -151,9 +164,7 @@ def _reservation_path(path: str, spec: ReservationSpec, findings: Findings) -> s
     findings.name(f"{path}.name", spec.name, 63)
     full = spec.name
     if spec.project:
-        if not PROJECT_ID.fullmatch(spec.project):
-            remedy = "Use the id of the project that owns the reservation."
-            findings.error(f"{path}.project", spec.project, "not a project id", remedy)
+        findings.project(f"{path}.project", spec.project)
         full = f"projects/{spec.project}/reservations/{full}"
     if spec.block:
         findings.name(f"{path}.block", spec.block, 63)
@@ -168,8 +179,7 @@ def _check_placement(path: str, pool: Pool, findings: Findings) -> None:
         findings.error(f"{path}.compact", True, message, "Remove the key.")
     elif pool.compact and pool.machine.name.startswith("e2-"):
         findings.error(f"{path}.compact", True, "E2 machines have none", "Use N2 or N2D.")
-    elif (pool.compact or pool.capacity == "reservation") and in_several_zones:
-        cause = "compact placement" if pool.compact else "a reservation"
+    elif in_several_zones and (cause := _tied_to_one_zone(pool)):
         remedy = f"Name it, as in zones: [{pool.zones[0] if pool.zones else 'ZONE'}]."
         findings.error(f"{path}.zones", list(pool.zones), f"{cause} is in one zone", remedy)
     most = _NODES_PER_ZONE * (len(pool.zones) or 3)
@@ -177,6 +187,16 @@ def _check_placement(path: str, pool: Pool, findings: Findings) -> None:
         message = f"GKE allows {_NODES_PER_ZONE} nodes per pool and zone"
         remedy = f"Use at most {most}, and add another pool."
         findings.error(f"{path}.maxNodes", pool.max_nodes, message, remedy)
+
+
+def _tied_to_one_zone(pool: Pool) -> str | None:
+    causes = {
+        "compact placement": pool.compact,
+        "a reservation": pool.capacity == "reservation",
+        "a slice of several hosts": pool.slice_nodes > 1,
+        "an RDMA network": pool.gpu_direct == "rdma",
+    }
+    return next((cause for cause, applies in causes.items() if applies), None)
 
 
 def _check_autopilot(path: str, spec: PoolSpec, findings: Findings) -> None:
@@ -189,6 +209,9 @@ def _check_autopilot(path: str, spec: PoolSpec, findings: Findings) -> None:
         if is_set:
             remedy = "Remove the key, or use mode: standard."
             findings.error(f"{path}.{key}", value, "Autopilot decides that itself", remedy)
+    if spec.sharing and spec.reservation:
+        message = "a flavor has no room for the selectors of both sharing and a reservation"
+        findings.error(f"{path}.sharing", spec.sharing, message, "Use mode: standard.")
     if len(set(spec.zones or ())) > 1:
         message = "an Autopilot pool is in one zone or in all"
         findings.error(f"{path}.zones", spec.zones, message, "Name one zone, or remove the key.")

@@ -15,8 +15,8 @@ def summarize(plan: Plan) -> dict[str, Any]:
         "name": plan.name,
         "project": plan.google.project,
         "deletionProtection": plan.google.deletion_protection,
-        "manager": _cluster(plan.manager),
-        "workers": {name: _worker(worker) for name, worker in plan.workers.items()},
+        "manager": _cluster(plan, plan.manager),
+        "workers": {name: _worker(plan, worker) for name, worker in plan.workers.items()},
         "accelerators": {
             name: {"total": cohort.total, "guaranteed": cohort.guaranteed}
             for name, cohort in plan.cohorts.items()
@@ -30,21 +30,24 @@ def summarize(plan: Plan) -> dict[str, Any]:
     }
 
 
-def _cluster(cluster: Cluster) -> dict[str, Any]:
+def _cluster(plan: Plan, cluster: Cluster) -> dict[str, Any]:
     return {
         "cluster": cluster.gke_name,
+        "project": plan.project_of(cluster),
         "region": cluster.region,
         "mode": cluster.mode,
         "index": cluster.index,
-        "ranges": asdict(cluster.ranges),
+        "ranges": asdict(cluster.ranges) if cluster.ranges else None,
+        "existing": cluster.existing is not None,
+        "onGke": cluster.on_gke,
         "kueueVersion": cluster.controllers.kueue.version,
         "cost": _cost(cluster_cost(cluster)),
     }
 
 
-def _worker(worker: Worker) -> dict[str, Any]:
+def _worker(plan: Plan, worker: Worker) -> dict[str, Any]:
     return {
-        **_cluster(worker),
+        **_cluster(plan, worker),
         "state": "draining" if worker.draining else "active",
         "accelerators": {
             name: {
@@ -66,6 +69,11 @@ def _pool(pool: Pool) -> dict[str, Any]:
         "minNodes": pool.min_nodes,
         "maxNodes": pool.max_nodes,
         "total": pool.total,
+        "bookedNodes": pool.booked_nodes,
+        "physical": {
+            "accelerator": pool.accelerator.slice_of or pool.accelerator.name,
+            "total": pool.physical,
+        },
         "zones": list(pool.zones),
         "usdPerNodeHour": pool.hourly_usd,
     }

@@ -3,17 +3,19 @@
 import re
 from collections.abc import Mapping
 
+from gpufleet import labels
 from gpufleet.catalog import Catalog
 from gpufleet.errors import NO_VALUE, suggest
 from gpufleet.plan.findings import Findings
 from gpufleet.plan.guarantees import check_guarantees
 from gpufleet.plan.model import Cohort, Reach, Team, TeamQueue, Worker
+from gpufleet.plan.team_data import check_bucket_locations, plan_team_data
 from gpufleet.spec import FleetSpec
 from gpufleet.spec.teams import QueueRulesSpec, TeamSpec
 
 MOST_WORKERS_PER_QUEUE = 20
 _LONGEST_CHECK_NAME = 63
-_RESERVED = re.compile(r"default|(kube|gke|gmp)-.*|(kueue|jobset|kubeflow|gpufleet)-system")
+_RESERVED = re.compile("|".join([r"default|(kube|gke|gmp)-.*", *labels.NAMESPACES.values()]))
 _MEMBER = re.compile(r"(group|user|serviceAccount):[\w.+'-]+@[A-Za-z0-9.-]+\.[A-Za-z]+", re.ASCII)
 
 
@@ -21,7 +23,7 @@ class TeamPlanner:
     def __init__(
         self, spec: FleetSpec, workers: Mapping[str, Worker], catalog: Catalog, findings: Findings
     ) -> None:
-        self._spec, self._catalog, self._findings = spec, catalog, findings
+        self._spec, self._accelerators, self._findings = spec, catalog.queues, findings
         first = {name: place for place, name in enumerate(spec.kueue.worker_order)}
         self._workers = sorted(
             workers.values(), key=lambda worker: (first.get(worker.name, len(first)), worker.index)
@@ -30,6 +32,7 @@ class TeamPlanner:
         self._queue_owners: dict[str, str] = {}
 
     def teams(self) -> dict[str, Team]:
+        check_bucket_locations(self._spec.teams, self._findings)
         return {name: self._team(name, spec) for name, spec in sorted(self._spec.teams.items())}
 
     def cohorts(self, teams: Mapping[str, Team]) -> dict[str, Cohort]:
@@ -41,7 +44,7 @@ class TeamPlanner:
                 held = {w.name: w.queues[name].total for w in self._workers if name in w.queues}
                 check_guarantees(name, queues, held, self._findings)
             cohorts[name] = Cohort(
-                self._catalog.accelerators[name],
+                self._accelerators[name],
                 total=everywhere.total,
                 guaranteed=sum(queue.guaranteed for queue in queues),
                 topology_aware=everywhere.largest_topology_pool > 0,
@@ -58,11 +61,14 @@ class TeamPlanner:
                 remedy = "Write group:EMAIL, user:EMAIL or serviceAccount:EMAIL."
                 findings.error(f"{path}.members", member, "not a Google identity", remedy)
         self._check_rules(path, spec)
-        queues = (self._queue(name, spec, accelerator) for accelerator in sorted(spec.quota))
+        queues = [queue for key in sorted(spec.quota) if (queue := self._queue(name, spec, key))]
+        booked = [w.name for w in self._workers if any(b.team == name for b in w.bookings.values())]
         return Team(
             name,
-            queues={queue.accelerator.name: queue for queue in queues if queue},
+            queues={queue.accelerator.name: queue for queue in queues},
             members=tuple(sorted(set(spec.members))),
+            workers=frozenset(booked).union(*(queue.reach.workers for queue in queues)),
+            data=plan_team_data(path, spec, findings),
         )
 
     def _check_rules(self, path: str, rules: QueueRulesSpec) -> None:
@@ -74,9 +80,9 @@ class TeamPlanner:
         path, findings = f"teams.{team_name}.quota.{accelerator}", self._findings
         quota = team.quota[accelerator]
         self._check_rules(path, quota)
-        if accelerator not in self._catalog.accelerators:
+        if accelerator not in self._accelerators:
             if findings.capacity_known:
-                remedy = suggest(accelerator, self._catalog.accelerators)
+                remedy = suggest(accelerator, self._accelerators)
                 findings.error(path, accelerator, "no such accelerator", remedy)
             return None
         if quota.limit is not None and quota.guaranteed > quota.limit:
@@ -105,7 +111,7 @@ class TeamPlanner:
         priorities = team.priorities if quota.priorities is None else quota.priorities
         queue = TeamQueue(
             team=team_name,
-            accelerator=self._catalog.accelerators[accelerator],
+            accelerator=self._accelerators[accelerator],
             guaranteed=quota.guaranteed,
             limit=reach.total if quota.limit is None else quota.limit,
             reach=reach,
@@ -147,13 +153,19 @@ def _reach_of(accelerator: str, workers: list[Worker]) -> Reach:
     return Reach(
         workers=tuple(worker.name for worker in workers),
         total=sum(queue.total for queue in queues),
-        largest_pool=max((pool.total for pool in pools), default=0),
+        largest_pool=max((pool.largest_job for pool in pools), default=0),
         largest_topology_pool=max(
             (pool.total for queue in queues if queue.topology_aware for pool in queue.pools),
             default=0,
         ),
-        largest_node=max((pool.machine.count for pool in pools), default=0),
+        # Two time slices give no more compute than one, and GKE refuses such a pod.
+        largest_node=max((1 if p.shares > 1 else p.machine.count for p in pools), default=0),
         regions=tuple(sorted({worker.region for worker in workers})),
         autopilot_regions=tuple(sorted({worker.region for worker in workers if worker.autopilot})),
         only_capacity=capacities.pop() if len(capacities) == 1 else None,
+        slices=tuple(
+            sorted(
+                {(p.tpu_topology, p.machine.count, p.slice_nodes) for p in pools if p.tpu_topology}
+            )
+        ),
     )

@@ -12,7 +12,7 @@ from gpufleet.plan.deltas import Deltas, deltas
 from gpufleet.plan.model import PlanWarning
 from gpufleet.report.preview import Preview, Step
 from gpufleet.report.revision import Revision
-from gpufleet.stackfile import read_project, read_stack, stack_path
+from gpufleet.stackfile import read_project, read_stack, stack_name
 
 _STACK_NAME = re.compile(r"[\w.-]+")
 # Besides clusters, pools and namespaces, these take data or jobs with them.
@@ -59,7 +59,7 @@ def report_against(folder: Path, stack: str | None, ref: str, preview: Preview |
     revision = Revision.find(folder, ref)
     read_project(folder)  # so that its errors are not taken for a deleted stack below
     try:
-        name = stack_path(folder, stack).stem.removeprefix("Pulumi.")
+        name = stack_name(folder, stack)
     except BadInputError:
         name = (stack or "").rpartition("/")[2]
         baseline = _baseline(revision, name) if _STACK_NAME.fullmatch(name) else None

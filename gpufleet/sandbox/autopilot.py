@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from fractions import Fraction
 
 from gpufleet import labels
@@ -82,6 +83,7 @@ def nodes_for(
 ) -> NodeGroup | None:
     """The smallest machine of the region that holds the pod, labelled as the pod asks."""
     selector = spec.get("nodeSelector", {})
+    shares = int(selector.get("cloud.google.com/gke-max-shared-clients-per-gpu", 1))
     for machine in sorted(machines, key=lambda machine: (machine.count, machine.vcpus)):
         accelerator = machine.accelerator
         if accelerator.is_cpu:
@@ -93,12 +95,12 @@ def nodes_for(
             continue
         group = NodeGroup(
             name=f"auto-{machine.name}{'-queued' if queued else ''}",
-            machine=machine,
+            machine=replace(machine, count=machine.count * shares),
             region=region,
             zone=(*machine.zones_in(region), f"{region}-a")[0],
             queued=queued,
             scarce="cloud.google.com/reservation-name" not in selector,
-            one_pod_per_node=True,
+            one_pod_per_node=shares == 1,
             disk_gb=400,
             local_ssds=machine.local_ssds,
             own_labels={key: value for key, value in selector.items() if key != labels.REGION},

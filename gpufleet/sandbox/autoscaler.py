@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from gpufleet.kube import Json, Kube, api_path, condition
+from gpufleet.labels import CONSUMES_REQUEST
 from gpufleet.sandbox.home import Conditions
 from gpufleet.sandbox.kubelet import is_finished
 from gpufleet.sandbox.nodes import NodeGroup
 
-CONSUMES_REQUEST = "autoscaling.x-k8s.io/consume-provisioning-request"
 # The scheduler's time to use new nodes, before the same pods could cause more.
 _SETTLE_SECONDS = 4
 
@@ -30,7 +30,7 @@ class Autoscaler:
         self,
         kube: Kube,
         on_purchase: Callable[[NodeGroup, int, str], None],
-        improvise: Callable[[Json, bool], NodeGroup | None] | None,
+        improvise: Callable[[Json, bool], NodeGroup | None],
     ) -> None:
         """`improvise` makes a group to suit a pod, as Autopilot does."""
         self._kube, self._on_purchase, self._improvise = kube, on_purchase, improvise
@@ -41,7 +41,7 @@ class Autoscaler:
         return sum(node.group.name == group.name for node in self.nodes.values())
 
     def group_for(self, pod_spec: Json, *, queued: bool) -> NodeGroup | None:
-        groups = [*self.groups.values(), self._improvise and self._improvise(pod_spec, queued)]
+        groups = [*self.groups.values(), self._improvise(pod_spec, queued)]
         suitable = [g for g in groups if g and g.queued == queued and g.pods_per_node(pod_spec)]
         return min(suitable, key=lambda group: self.size(group) >= group.max_nodes, default=None)
 

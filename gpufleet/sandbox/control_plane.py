@@ -24,7 +24,7 @@ class ControlPlane:
         self.folder = site.home.root / "clusters" / self._id
         self.folder.mkdir(parents=True)
         self.port = free_port()
-        self.tunnel = Tunnel()
+        self.tunnel = Tunnel(site.home.sockets / self._id[-6:])
         self.kubeconfig = self.kubeconfig_for(site.admin_token)
         self.kube = Kube(self.kubeconfig)
         self._processes: list[Process] = []
@@ -69,7 +69,8 @@ class ControlPlane:
         for stem in ("serving", "front-proxy", "tokens"):
             self._site.authority.issue(self.folder / stem, stem)
         (self.folder / "admin.kubeconfig").write_text(self.kubeconfig)
-        (self.folder / "users.csv").write_text(f"{self._site.admin_token},admin,1,system:masters\n")
+        users = [f"{self._site.admin_token},admin,admin,system:masters", *self._site.member_lines]
+        (self.folder / "users.csv").write_text("".join(f"{line}\n" for line in users))
         transport = {"uds": {"udsName": str(self.tunnel.path)}}
         connection = {"proxyProtocol": "HTTPConnect", "transport": transport}
         egress = {

@@ -41,7 +41,7 @@ class ControllerPod:
         self._process = Process(
             f"{name} on {self._plane.name}",
             [self._program, *self._arguments()],
-            home.logs / f"{self._plane.name}-{name}.log",
+            home.logs / f"{self._plane.name}-pod-{name}.log",
             self._report,
             cwd=self._folder,
             env={"NAMESPACE": self._namespace, "KUBECONFIG": "kubeconfig", "TMPDIR": "."},
@@ -147,9 +147,49 @@ class JobSetPod(ControllerPod):
         )
 
 
+class TrainerPod(ControllerPod):
+    def _localise(self, config: Json) -> None:
+        super()._localise(config)
+        del config["webhook"]["certDir"]  # it has no such setting
+        config.pop("featureGates", None)  # its status server would listen on every interface
+        service = config["certManagement"]["webhookServiceName"]
+        config["certManagement"] = {"enable": False}
+        self._certificates = self._folder / "k8s-webhook-server" / "serving-certs"
+        self._certificates.mkdir(parents=True, exist_ok=True)
+        self._issue_certificate(
+            service,
+            {
+                "mutatingwebhookconfigurations": "defaulter.trainer.kubeflow.org",
+                "validatingwebhookconfigurations": "validator.trainer.kubeflow.org",
+            },
+        )
+
+
+class MpiPod(ControllerPod):
+    def _arguments(self) -> list[str]:
+        return list(self._pod["spec"]["containers"][0]["args"])
+
+    def is_ready(self) -> bool:
+        return True
+
+
+class SchedulerPod(ControllerPod):
+    def _arguments(self) -> list[str]:
+        return [*super()._arguments(), "--secure-port=0"]
+
+    def _localise(self, config: Json) -> None:
+        config["clientConnection"] = {"kubeconfig": "kubeconfig"}
+
+    def is_ready(self) -> bool:
+        return True
+
+
 _KINDS: dict[str, Callable[[Path, Json, str, ControlPlane, Site], ControllerPod]] = {
     "kueue": KueuePod,
     "jobset": JobSetPod,
+    "trainer-controller-manager": TrainerPod,
+    "mpi-operator": MpiPod,
+    "kube-scheduler": SchedulerPod,
 }
 
 
@@ -157,6 +197,6 @@ def controller_for(
     pod: Json, address: str, plane: ControlPlane, site: Site
 ) -> ControllerPod | None:
     image = _IMAGE.fullmatch(pod["spec"]["containers"][0]["image"])
-    if image and image[1] in _KINDS and (folder := site.release_folder(image[1], image[2])):
-        return _KINDS[image[1]](folder / image[1], pod, address, plane, site)
+    if image and (program := site.program(image[1], image[2])):
+        return _KINDS[image[1]](program, pod, address, plane, site)
     return None

@@ -9,8 +9,9 @@ import sys
 import threading
 from pathlib import Path
 
+from gpufleet.errors import GpufleetError
 from gpufleet.kubeconfig import AUTH_PLUGIN
-from gpufleet.sandbox import gcp_plugin
+from gpufleet.sandbox import gcp_plugin, others
 from gpufleet.sandbox.google import Google
 from gpufleet.sandbox.home import Home
 from gpufleet.sandbox.processes import LOOPBACK, OWNER_VARIABLE, stop_owned
@@ -31,8 +32,13 @@ def run(home: Home) -> None:
         home.write(
             "daemon", {"pid": os.getpid(), "port": port, "dead_end": dead_end.getsockname()[1]}
         )
-        while not stop.wait(1) and home.root.exists():
-            pass
+        while not stop.wait(0.1) and home.root.exists():
+            if (request := home.read("config-changed")) != home.read("config-taken"):
+                try:
+                    others.provide_existing_clusters(google, site, site.reload())
+                except GpufleetError as error:
+                    home.report_fault(str(error))
+                home.write("config-taken", request)
     server.stop(0)
     stop_owned(os.environ[OWNER_VARIABLE])
     google.shut_down()

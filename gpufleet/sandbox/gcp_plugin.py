@@ -9,6 +9,7 @@ from google.protobuf import empty_pb2, json_format, struct_pb2
 from pulumi.runtime.proto import plugin_pb2, provider_pb2, provider_pb2_grpc
 
 from gpufleet.errors import GpufleetError
+from gpufleet.google.ids import CLUSTER
 from gpufleet.kube import Json
 from gpufleet.sandbox import google_rules as rules
 from gpufleet.sandbox.google import Google, RefusedError
@@ -64,6 +65,35 @@ class _Plugin(provider_pb2_grpc.ResourceProviderServicer):
 
     def Configure(self, request: Any, context: Any) -> Any:
         return provider_pb2.ConfigureResponse(supportsPreview=True)
+
+    def Invoke(self, request: Any, context: Any) -> Any:
+        arguments = _plain(request.args)
+        try:
+            if request.tok == "gcp:container/getCluster:getCluster":
+                result = self._found_cluster(rules.resource_id(CLUSTER, arguments))
+            elif request.tok == "gcp:organizations/getProject:getProject":
+                result = {**arguments, "number": "123456789012"}
+            else:
+                raise RefusedError(f"The sandbox does not simulate {request.tok}")
+        except RefusedError as error:
+            context.abort(grpc.StatusCode.UNKNOWN, str(error))
+        reply = provider_pb2.InvokeResponse()
+        getattr(reply, "return").update(result)
+        return reply
+
+    def _found_cluster(self, id_: str) -> Json:
+        """A look-up spells each nested block as a list."""
+        self._google.cluster(id_)
+        found = self._google.outputs(id_, CLUSTER, self._google.resources[id_].inputs, _UNKNOWN)
+        dns = found["controlPlaneEndpointsConfig"]["dnsEndpointConfig"]
+        return {
+            **{key: found.get(key) for key in ("name", "endpoint", "enableAutopilot")},
+            "masterAuths": [found["masterAuth"]],
+            "privateClusterConfigs": [found["privateClusterConfig"]],
+            "controlPlaneEndpointsConfigs": [
+                {"dnsEndpointConfigs": [{**dns, "allowExternalTraffic": True}]}
+            ],
+        }
 
     def Check(self, request: Any, context: Any) -> Any:
         reasons = rules.refusals(_kind(request.urn), _plain(request.news))

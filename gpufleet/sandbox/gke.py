@@ -4,9 +4,9 @@ import threading
 import traceback
 from pathlib import Path
 
-from gpufleet import yamlio
+from gpufleet import labels
 from gpufleet.kube import Json, KubeError, api_path
-from gpufleet.sandbox import autopilot, provisioning
+from gpufleet.sandbox import add_ons, autopilot, provisioning
 from gpufleet.sandbox.autoscaler import Autoscaler
 from gpufleet.sandbox.control_plane import ControlPlane
 from gpufleet.sandbox.gke_server import GkeServer
@@ -29,8 +29,8 @@ class GkeCluster:
         self._lock = threading.Lock()
         self._kubelet = Kubelet(self.plane, site)
         self._server = GkeServer(self.plane, site, self._kubelet, is_autopilot)
-        self._autoscaler = Autoscaler(kube, self._record, self._improvise if is_autopilot else None)
-        self._machines = site.machines()
+        self._autoscaler = Autoscaler(kube, self._record, self._improvise)
+        self.auto_provisioning = is_autopilot
         # Workers answer at different speeds, so that a race between them has a clear winner.
         workers = list(site.plan().workers)
         place = workers.index(name) if name in workers else 0
@@ -62,7 +62,9 @@ class GkeCluster:
             self._autoscaler.remove_group(name)
 
     def _improvise(self, pod_spec: Json, queued: bool) -> NodeGroup | None:
-        return autopilot.nodes_for(pod_spec, queued, self.region, self._machines.values())
+        if not self.auto_provisioning:
+            return None
+        return autopilot.nodes_for(pod_spec, queued, self.region, self._site.machines().values())
 
     def _record(self, group: NodeGroup, count: int, cause: str) -> None:
         self._site.home.record(
@@ -77,7 +79,8 @@ class GkeCluster:
     def _run(self) -> None:
         kube, events = self.plane.kube, (self._changed, self._stopped)
         pods = Mirror(kube, api_path("v1", "pods"), *events)
-        requests = Mirror(kube, api_path(provisioning.API, "provisioningrequests"), *events)
+        requests = Mirror(kube, api_path(labels.PROVISIONING_API, "provisioningrequests"), *events)
+        claims = Mirror(kube, api_path("v1", "persistentvolumeclaims"), *events)
         threading.Thread(target=self._install_add_ons, daemon=True).start()
         while not self._stopped.wait(0.03):
             self._changed.wait(_TICK_SECONDS)
@@ -85,6 +88,7 @@ class GkeCluster:
             try:
                 with self._lock:
                     self._tick(pods.snapshot(), requests.snapshot())
+                    add_ons.provide_disks(kube, claims.snapshot().values())
             except KubeError:
                 continue  # the next round tries again
             except Exception as error:
@@ -105,15 +109,6 @@ class GkeCluster:
         self._autoscaler.sync(pods, conditions)
 
     def _install_add_ons(self) -> None:
-        folder = Path(self._site.home.read("tools")["gke_crds"])
-        for path in folder.glob("*provisioningrequests.yaml"):
-            crd = yamlio.load_mapping(path.read_text(), path.name)
-            while not self._stopped.wait(_ADD_ON_SECONDS):
-                try:
-                    self.plane.kube.create(
-                        api_path(crd["apiVersion"], "customresourcedefinitions"), crd
-                    )
-                except KubeError as error:
-                    if error.status != 409:
-                        continue
-                break
+        crds = add_ons.crds(Path(self._site.home.read("tools")["gke_crds"]))
+        while crds and not self._stopped.wait(_ADD_ON_SECONDS):
+            crds = [crd for crd in crds if not add_ons.install(self.plane.kube, crd)]

@@ -12,7 +12,6 @@ from urllib.parse import parse_qs, urlsplit
 from gpufleet import labels
 from gpufleet.kube import Json, KubeError, api_path
 from gpufleet.sandbox import autopilot
-from gpufleet.sandbox.autoscaler import CONSUMES_REQUEST
 from gpufleet.sandbox.control_plane import ControlPlane
 from gpufleet.sandbox.kubelet import Kubelet
 from gpufleet.sandbox.nodes import KUBELET_PORT
@@ -76,7 +75,9 @@ class GkeServer(ThreadingHTTPServer):
             )
         if self.is_autopilot:
             autopilot.rewrite(spec)
-        if is_pod and (consumed := obj["metadata"].get("annotations", {}).get(CONSUMES_REQUEST)):
+        if is_pod and (
+            consumed := obj["metadata"].get("annotations", {}).get(labels.CONSUMES_REQUEST)
+        ):
             name = resize_request_name(request["namespace"], consumed)
             spec.setdefault("nodeSelector", {})[labels.PROVISIONING_REQUEST] = name
             spec.setdefault("tolerations", []).append(

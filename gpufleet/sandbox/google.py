@@ -3,14 +3,16 @@
 import copy
 import json
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gpufleet import labels
 from gpufleet.catalog import builtin_catalog
+from gpufleet.google.ids import CLUSTER, NODE_POOL
 from gpufleet.kube import Json
+from gpufleet.kubeconfig import context_name
 from gpufleet.sandbox import google_rules as rules
 from gpufleet.sandbox.gke import GkeCluster
-from gpufleet.sandbox.google_rules import CLUSTER, NODE_POOL, at
+from gpufleet.sandbox.google_rules import at
 from gpufleet.sandbox.home import write_atomically
 from gpufleet.sandbox.nodes import NodeGroup
 from gpufleet.sandbox.processes import LOOPBACK
@@ -51,9 +53,7 @@ class Google:
 
     def update(self, id_: str, kind: str, inputs: Json) -> None:
         if kind == NODE_POOL:
-            cluster = self._clusters.get(inputs["cluster"])
-            if cluster is None:
-                raise RefusedError(f"Error 404: the cluster {inputs['cluster']} does not exist")
+            cluster = self.cluster(inputs["cluster"])
             cluster.set_pool(self._node_group(inputs, cluster.region))
         self.resources[id_] = Resource(kind, inputs)
         self._publish()
@@ -90,14 +90,20 @@ class Google:
             node[last] = value if port else unknown
         return outputs
 
+    def cluster(self, id_: str) -> GkeCluster:
+        if id_ not in self._clusters:
+            raise RefusedError(f"Error 404: the cluster {id_} does not exist")
+        return self._clusters[id_]
+
     def shut_down(self) -> None:
         for id_ in list(self._clusters):
             self._clusters.pop(id_).stop()
 
     def _start_cluster(self, id_: str, inputs: Json) -> None:
         name = at(inputs, "resourceLabels", {}).get(labels.CLUSTER, inputs["name"])
+        region = str(inputs.get("region", inputs["location"]))
         is_autopilot = bool(inputs.get("enableAutopilot"))
-        self._clusters[id_] = GkeCluster(name, inputs["location"], is_autopilot, self._site)
+        self._clusters[id_] = GkeCluster(name, region, is_autopilot, self._site)
         self._clusters[id_].start()
 
     def _forget(self, id_: str) -> None:
@@ -117,8 +123,18 @@ class Google:
                 merged[section] = list(
                     {p[section][0]["name"]: p[section][0] for p in parts}.values()
                 )
+            merged["contexts"] += self._contexts_as_gcloud_names_them(merged["contexts"])
             write_atomically(self._site.home.kubeconfig, json.dumps(merged).encode())
             self._site.home.write("google", {k: r.kind for k, r in list(self.resources.items())})
+
+    def _contexts_as_gcloud_names_them(self, contexts: list[Json]) -> list[Json]:
+        plan = self._site.plan()
+        names = {key: context_name(plan, cluster) for key, cluster in plan.clusters.items()}
+        return [
+            {**context, "name": name}
+            for context in contexts
+            if (name := names.get(context["name"], context["name"])) != context["name"]
+        ]
 
     def _node_group(self, pool: Json, region: str) -> NodeGroup:
         config = pool["nodeConfig"]
@@ -135,14 +151,20 @@ class Google:
         for flag, label in (("spot", labels.SPOT), ("flexStart", labels.FLEX_START)):
             if config.get(flag):
                 own_labels[label] = "true"
-        fixed = pool.get("nodeCount", 0)
+        if machine.slices:
+            shape = at(pool, "placementPolicy.tpuTopology", machine.slices[0])
+            own_labels[labels.TPU_TOPOLOGY] = shape
+        for gpus in config.get("guestAccelerators", []):
+            clients = int(at(gpus, "gpuSharingConfig.maxSharedClientsPerGpu", 1))
+            machine = replace(machine, count=int(gpus["count"]) * clients)
+        scaling, fixed = pool.get("autoscaling", {}), pool.get("nodeCount", 0)
         return NodeGroup(
             name=pool["name"],
             machine=machine,
             region=region,
             zone=pool.get("nodeLocations", [f"{region}-a"])[0],
-            min_nodes=int(at(pool, "autoscaling.totalMinNodeCount", fixed)),
-            max_nodes=int(at(pool, "autoscaling.totalMaxNodeCount", fixed)),
+            min_nodes=int(scaling.get("totalMinNodeCount", scaling.get("minNodeCount", fixed))),
+            max_nodes=int(scaling.get("totalMaxNodeCount", scaling.get("maxNodeCount", fixed))),
             queued=bool(at(pool, "queuedProvisioning.enabled")),
             scarce=not reserved and pool["name"] != "system",
             topology=machine.topology and (reserved or bool(config.get("flexStart"))),

@@ -3,28 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
+from gpufleet.google.ids import ACCOUNT, CLUSTER, CUSTOM_ROLE, ID_FORMATS, NODE_POOL, SUBNET
 from gpufleet.kube import Json
 
-CLUSTER = "gcp:container/cluster:Cluster"
-NODE_POOL = "gcp:container/nodePool:NodePool"
-SUBNET = "gcp:compute/subnetwork:Subnetwork"
-ACCOUNT = "gcp:serviceaccount/account:Account"
-CUSTOM_ROLE = "gcp:projects/iAMCustomRole:IAMCustomRole"
-
-_IDS = {
-    CLUSTER: "projects/{project}/locations/{location}/clusters/{name}",
-    NODE_POOL: "{cluster}/nodePools/{name}",
-    SUBNET: "projects/{project}/regions/{region}/subnetworks/{name}",
-    ACCOUNT: "projects/{project}/serviceAccounts/{accountId}@{project}.iam.gserviceaccount.com",
-    CUSTOM_ROLE: "projects/{project}/roles/{roleId}",
-    "gcp:compute/network:Network": "projects/{project}/global/networks/{name}",
-    "gcp:compute/firewall:Firewall": "projects/{project}/global/firewalls/{name}",
-    "gcp:compute/router:Router": "projects/{project}/regions/{region}/routers/{name}",
-    "gcp:compute/routerNat:RouterNat": "{project}/{region}/{router}/{name}",
-}
 _IDENTITY = (
     *("project", "name", "region", "location", "network", "router", "cluster", "service"),
-    *("accountId", "roleId", "role", "member", "bucket", "repository", "serviceAccountId"),
+    *("accountId", "roleId", "role", "member", "bucket", "repository", "subnetwork"),
 )
 _NODE_CONFIG = (
     *("guestAccelerators", "flexStart", "maxRunDuration", "spot", "reservationAffinity"),
@@ -33,7 +17,7 @@ _NODE_CONFIG = (
 )
 _REPLACED_ON = {
     CLUSTER: (
-        *("description", "subnetwork", "enableAutopilot", "initialNodeCount", "networkingMode"),
+        *("description", "enableAutopilot", "initialNodeCount", "networkingMode"),
         *("datapathProvider", "defaultMaxPodsPerNode", "ipAllocationPolicy", "confidentialNodes"),
         *(f"nodeConfig.{field}" for field in _NODE_CONFIG),
     ),
@@ -58,14 +42,14 @@ def at(inputs: Json, path: str, default: Any = None) -> Any:
 
 
 def resource_id(kind: str, inputs: Json) -> str:
-    if kind in _IDS:
-        return _IDS[kind].format_map({"project": "default", **inputs})
+    if kind in ID_FORMATS:
+        return ID_FORMATS[kind].format_map({"project": "default", **inputs})
     return "/".join([kind, *(str(inputs[key]) for key in _IDENTITY if key in inputs)])
 
 
 def must_be_unique(kind: str) -> bool:
     """Enabling an API or granting a role twice is no error."""
-    return kind in _IDS
+    return kind in ID_FORMATS
 
 
 def computed(kind: str, inputs: Json) -> Json:

@@ -55,6 +55,11 @@ class Home:
     def ca_certificate(self) -> Path:
         return self.root / "ca.crt"
 
+    @property
+    def sockets(self) -> Path:
+        """A socket's path is limited to about 100 bytes, which this folder's may exceed."""
+        return Path(self.read("owner")["sockets"])
+
     def read(self, name: str) -> dict[str, Any]:
         try:
             return dict(json.loads((self.root / f"{name}.json").read_text()))

@@ -13,7 +13,6 @@ from gpufleet.sandbox.home import Conditions
 from gpufleet.sandbox.kubelet import timestamp
 from gpufleet.sandbox.nodes import NodeGroup
 
-API = "autoscaling.x-k8s.io/v1"
 _SHORTAGES = {
     "stock": ("ResourcePoolExhausted", "The zone does not have enough resources available."),
     "quota": ("QuotaExceeded", "The project's quota for this accelerator is used up."),
@@ -108,7 +107,7 @@ class Provisioner:
         if all(condition(request, kind).get("reason") == new[1] for kind, new in changes.items()):
             return
         namespace, name = request["metadata"]["namespace"], request["metadata"]["name"]
-        path = api_path(API, "provisioningrequests", namespace, name)
+        path = api_path(labels.PROVISIONING_API, "provisioningrequests", namespace, name)
         current = self._kube.get(path).get("status", {}).get("conditions", [])
         updated = {entry["type"]: entry for entry in current}
         for kind, (holds, reason, message) in changes.items():

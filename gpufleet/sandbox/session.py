@@ -1,11 +1,13 @@
 """Starts and stops a stack's sandbox, and runs the real Pulumi engine in it."""
 
 import contextlib
+import math
 import os
 import secrets
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,7 +20,7 @@ from gpufleet.plan import Plan, plan_from_config
 from gpufleet.sandbox import workspace
 from gpufleet.sandbox.home import Home
 from gpufleet.sandbox.processes import LOOPBACK, OWNER_VARIABLE, log_tail, stop_owned, stop_tree
-from gpufleet.stackfile import read_stack, stack_path
+from gpufleet.stackfile import read_stack, stack_name
 
 _START_SECONDS = 120
 _INHERITED = ("LANG", "LC_ALL", "TERM", "USER", "PYTHONPATH", "GPUFLEET_FORCE")
@@ -30,7 +32,7 @@ class Sandbox:
     def __init__(self, folder: Path, stack: str | None) -> None:
         self.folder = folder.resolve()
         if stack is None or stack not in self.stacks_in(folder):  # its file may be gone by now
-            stack = stack_path(folder, stack).stem.removeprefix("Pulumi.")
+            stack = stack_name(folder, stack)
         self.home = Home.of(folder, stack)
 
     @staticmethod
@@ -57,7 +59,8 @@ class Sandbox:
         workspace.link_tools(self.home, plan)
         stand_ins = workspace.copy_project(self.home, self.folder, plan)
         if fresh:
-            self.home.write("owner", {"id": secrets.token_hex(16)})
+            sockets = tempfile.mkdtemp(prefix="gpufleet-", dir="/tmp")
+            self.home.write("owner", {"id": secrets.token_hex(16), "sockets": sockets})
             self._start_daemon()
             self._quietly("stack", "init", self.home.stack)
         if stand_ins:
@@ -65,6 +68,7 @@ class Sandbox:
                 part for at, value in stand_ins.items() for part in ("--secret", f"{at}={value}")
             ]
             self._quietly("config", "set-all", "--path", *pairs)
+        self._announce_config()
         return plan
 
     def stop(self) -> None:
@@ -75,6 +79,7 @@ class Sandbox:
                 daemon.wait(10)
         if owner := self.home.read("owner"):
             stop_owned(owner["id"])
+            shutil.rmtree(self.home.sockets, ignore_errors=True)
         shutil.rmtree(self.home.root, ignore_errors=True)
 
     def spawn(self, arguments: Sequence[str], **streams: Any) -> subprocess.Popen[str]:
@@ -88,18 +93,17 @@ class Sandbox:
             **streams,
         )
 
-    def pulumi(self, arguments: Sequence[str], **streams: Any) -> int:
+    def pulumi(self, arguments: Sequence[str], seconds: float = math.inf, **streams: Any) -> int:
         """Runs the engine, and stops it at once if something in the sandbox dies meanwhile."""
-        seen = len(self.home.journal("faults"))
+        seen, deadline = len(self.home.journal("faults")), time.monotonic() + seconds
         engine = self.spawn(arguments, **streams)
         try:
             while True:
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     return engine.wait(0.5)
-                if faults := self.home.journal("faults")[seen:]:
-                    raise CannotTellError(faults[0]["message"])
-                if not self.running:
-                    raise CannotTellError(f"The sandbox died. {log_tail(self._log)}")
+                self._raise_faults(seen)
+                if time.monotonic() > deadline:
+                    raise CannotTellError(f"pulumi {arguments[0]} took over {seconds} seconds.")
         finally:
             if engine.poll() is None:
                 stop_tree(engine.pid)
@@ -120,6 +124,7 @@ class Sandbox:
             "PULUMI_SKIP_UPDATE_CHECK": "true",
             "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true",
             "PULUMI_DEBUG_COMMANDS": "true",  # for --event-log
+            "GOGC": "300",  # the engine and its provider are short-lived, and mostly collect
             "SSL_CERT_FILE": str(home.ca_certificate),
             "HTTPS_PROXY": dead_end,
             "HTTP_PROXY": dead_end,
@@ -170,6 +175,21 @@ class Sandbox:
                 raise CannotTellError(f"The sandbox did not start. {log_tail(self._log)}")
             time.sleep(0.05)
 
+    def _announce_config(self) -> None:
+        """Waits until the daemon has read it, and has made the clusters that it adopts."""
+        seen, request = len(self.home.journal("faults")), {"id": secrets.token_hex(4)}
+        self.home.write("config-changed", request)
+        while self.home.read("config-taken") != request:
+            self._raise_faults(seen)
+            time.sleep(0.02)
+        self._raise_faults(seen)
+
+    def _raise_faults(self, seen: int) -> None:
+        if faults := self.home.journal("faults")[seen:]:
+            raise CannotTellError(faults[0]["message"])
+        if not self.running:
+            raise CannotTellError(f"The sandbox died. {log_tail(self._log)}")
+
     def _quietly(self, *arguments: str) -> None:
         log = self.home.logs / "pulumi-setup.log"
         with log.open("w") as output:
@@ -184,6 +204,10 @@ class Sandbox:
             for part in (argument.split("=", 1) if argument.startswith(_PATH_FLAGS) else [argument])
         ]
         return [
-            str(self.folder / argument) if before in _PATH_FLAGS else argument
+            str(self._path_for(before, argument)) if before in _PATH_FLAGS else argument
             for before, argument in zip(["", *split], split, strict=False)
         ]
+
+    def _path_for(self, flag: str, argument: str) -> Path:
+        path = (self.folder / argument).resolve()
+        return workspace.copy_policy_pack(self.home, path) if flag == "--policy-pack" else path

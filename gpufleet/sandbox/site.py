@@ -3,6 +3,7 @@
 import base64
 import secrets
 import threading
+from dataclasses import replace
 from pathlib import Path
 
 from gpufleet.catalog import Machine, builtin_catalog
@@ -23,21 +24,33 @@ class Site:
         home.ca_certificate.write_bytes(self.authority.pem)
         self._etcd_url = ""
         self._lock = threading.Lock()
+        self._plan = self.reload()
+        # The API servers read their users once, so later members get no token.
+        tokens = {member: secrets.token_urlsafe() for member in self._plan.members}
+        self.member_lines = [_user_line(member, token) for member, token in tokens.items()]
+        home.write("members", {member.partition(":")[2]: token for member, token in tokens.items()})
+
+    def reload(self) -> Plan:
+        self._plan = plan_from_config(read_stack(self.home.project, self.home.stack))
+        return self._plan
 
     def plan(self) -> Plan:
-        return plan_from_config(read_stack(self.home.project, self.home.stack))
+        return self._plan
 
     def machines(self) -> dict[str, Machine]:
         """The catalog's, and those that the stack describes."""
         plan = self.plan()
         pools = [pool for worker in plan.workers.values() for pool in worker.pools.values()]
         pools += [c.system_pool for c in plan.clusters.values() if c.system_pool]
-        return {**builtin_catalog().machines, **{pool.machine.name: pool.machine for pool in pools}}
+        whole = {
+            p.machine.name: replace(p.machine, count=p.machine.count // p.shares) for p in pools
+        }
+        return {**builtin_catalog().machines, **whole}
 
-    def release_folder(self, name: str, version: str) -> Path | None:
-        """Where the program of an image was built, if the sandbox runs that image."""
-        folder = self.home.read("tools")["releases"].get(f"{name}:{version}")
-        return Path(folder) if folder else None
+    def program(self, name: str, version: str) -> Path | None:
+        """The program of an image, if the sandbox runs that image."""
+        path = self.home.read("tools")["programs"].get(f"{name}:{version}")
+        return Path(path) if path else None
 
     def etcd_url(self) -> str:
         """Started on first use, since a preview needs none."""
@@ -59,3 +72,8 @@ class Site:
                 Process("etcd", command, log, self.home.report_fault, cwd=self.home.root)
                 self._etcd_url = url
             return self._etcd_url
+
+
+def _user_line(member: str, token: str) -> str:
+    kind, _, email = member.partition(":")
+    return f"{token},{email},{email}" + (f",{email}" if kind == "group" else "")

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from gpufleet.errors import BadInputError
-from gpufleet.plan import Plan
+from gpufleet.plan.model import Chart
 from gpufleet.sandbox.cache import cached, conda_prefix, run_step
 
 _MODULES = Path(__file__).with_name("gomodules")
@@ -157,16 +157,11 @@ def helm() -> Path:
     return conda_prefix("helm", ["kubernetes-helm=4.2.0"]) / "bin" / "helm"
 
 
-def releases_of(plan: Plan) -> dict[tuple[str, str], GoBuild]:
-    wanted = {
-        (name, chart.version)
-        for cluster in plan.clusters.values()
-        for name, chart in cluster.controllers.charts.items()
-    }
-    for name, version in sorted(wanted - RELEASES.keys()):
-        known = ", ".join(known for other, known in RELEASES if other == name)
-        raise BadInputError(f"The sandbox cannot run {name} {version}. It has {known}.")
-    return {release: RELEASES[release] for release in sorted(wanted)}
+def build_of(chart: Chart) -> GoBuild:
+    if (chart.name, chart.version) not in RELEASES:
+        known = ", ".join(version for name, version in RELEASES if name == chart.name)
+        raise BadInputError(f"The sandbox cannot run {chart.name} {chart.version}. It has {known}.")
+    return RELEASES[chart.name, chart.version]
 
 
 def _go_environment() -> dict[str, str]:

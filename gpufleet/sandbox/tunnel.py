@@ -4,7 +4,6 @@ import contextlib
 import select
 import socket
 import socketserver
-import tempfile
 import threading
 from pathlib import Path
 
@@ -18,11 +17,10 @@ class Tunnel(socketserver.ThreadingUnixStreamServer):
     block_on_close = False
     request_queue_size = 128
 
-    def __init__(self) -> None:
+    def __init__(self, path: Path) -> None:
         # "address:port", or just "port" for any address: local port.
         self.routes: dict[str, int] = {}
-        # A socket's path is limited to about 100 bytes, which the sandbox's folder may exceed.
-        self.path = Path(tempfile.mkdtemp(prefix="gpufleet-", dir="/tmp")) / "tunnel"
+        self.path = path
         super().__init__(str(self.path), _Connect)
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
@@ -30,7 +28,6 @@ class Tunnel(socketserver.ThreadingUnixStreamServer):
         self.shutdown()
         self.server_close()
         self.path.unlink()
-        self.path.parent.rmdir()
 
 
 class _Connect(socketserver.StreamRequestHandler):

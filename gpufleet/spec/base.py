@@ -9,6 +9,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    SecretStr,
     WithJsonSchema,
     model_validator,
 )
@@ -76,6 +77,19 @@ def _label_key(value: str) -> str:
     return value
 
 
+def _on_or_off(value: Any) -> Any:
+    """For a block whose keys all have defaults."""
+    return {"true": {}, "false": None}.get(str(value).lower(), value)
+
+
+def switch(block: type[Model]) -> BeforeValidator:
+    return BeforeValidator(_on_or_off, json_schema_input_type=bool | block | None)
+
+
+def _as_text(value: Any) -> Any:
+    return str(value).lower() if isinstance(value, bool | int | float) else value
+
+
 def lower_keys(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
@@ -86,6 +100,8 @@ def lower_keys(value: Any) -> Any:
 
 
 AnyCase = BeforeValidator(_lower)
+Text = Annotated[str, BeforeValidator(_as_text)]
+Secret = Annotated[SecretStr, BeforeValidator(_as_text)]
 Word = Annotated[str, AnyCase]
 Count = Annotated[int, Field(ge=0, le=10_000_000), BeforeValidator(_not_boolean)]
 Positive = Annotated[int, Field(ge=1, le=10_000_000), BeforeValidator(_not_boolean)]

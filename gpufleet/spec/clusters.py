@@ -1,11 +1,24 @@
 """The manager, the workers and their pools."""
 
+from ipaddress import IPv4Network
 from typing import Annotated, Literal
 
 from pydantic import Field
 
 from gpufleet.catalog import Capacity
-from gpufleet.spec.base import AnyCase, Count, Model, Positive, Quantity, Word
+from gpufleet.spec.base import (
+    AnyCase,
+    Count,
+    LabelKey,
+    Model,
+    Positive,
+    Quantity,
+    Seconds,
+    Secret,
+    Text,
+    Word,
+    switch,
+)
 
 Mode = Literal["autopilot", "standard"]
 
@@ -39,6 +52,24 @@ class PoolSpec(Model):
     local_ssd: bool = Field(
         False, description="Attach the machine's optional local SSDs. Bundled ones always are."
     )
+    topology: Word | None = Field(
+        None, description="TPUs: the shape of one slice, such as `4x4`; by default one host."
+    )
+    sharing: Positive | None = Field(
+        None, ge=2, le=48, description="Time slices per GPU. They get the queue `NAME-shared`."
+    )
+    gpu_direct: bool = Field(
+        False, description="The machine's fast networking: TCPX, TCPXO or RDMA."
+    )
+    existing: bool = Field(
+        False, description="On an existing cluster: someone else makes the node pool of this name."
+    )
+    auto_provisioned: bool = Field(
+        False, description="On an existing GKE cluster: node auto-provisioning makes the nodes."
+    )
+    node_labels: dict[LabelKey, Text] | None = Field(
+        None, min_length=1, max_length=7, description="Selects nodes that someone else makes."
+    )
 
 
 class SystemPoolSpec(Model):
@@ -57,11 +88,48 @@ class LimitsSpec(Model):
     memory: Quantity | None = Field(None, description="Most memory, likewise.")
 
 
+class ExistingSpec(Model):
+    name: str | None = Field(None, description="A GKE cluster. Give this or `kubeconfig`.")
+    project: str | None = Field(None, description="Its project, if that is another.")
+    zone: Word | None = Field(None, description="Its zone, if it is not regional.")
+    kubeconfig: Secret | None = Field(
+        None, description="Any other cluster: a file's path, or its text as a secure value."
+    )
+    context: str | None = Field(None, description="By default the kubeconfig's current one.")
+    server: str | None = Field(
+        None, description="Workers: the URL at which the manager's pods reach it, if another."
+    )
+    addresses: list[IPv4Network] = Field(
+        [], description="Manager: its node and pod ranges, which new workers then admit."
+    )
+    kueue: bool = Field(False, description="Someone else manages its Kueue and JobSet.")
+
+
+class BookingSpec(Model):
+    pool: str = Field(description="A queued pool of this worker.")
+    team: str = Field(description="The team in whose namespace pods may use the nodes.")
+    nodes: Positive = Field(le=1000, description="They are taken out of the pool's quota.")
+    max_run_duration: Seconds = Field(
+        "7d", validate_default=True, description="Google takes the nodes back after this."
+    )
+    renewal: Positive = Field(1, description="Raise it to buy again. Nothing else does.")
+
+
+class GpuOperatorSpec(Model):
+    driver: bool = Field(False, description="Install NVIDIA's driver too; kind has the host's.")
+
+
+class PathwaysSpec(Model):
+    machine: Word = Field("n2-standard-64", description="At least 49 vCPUs and 233 GB.")
+    max_nodes: Positive = Field(20, description="One runs the head of one job.")
+
+
 class ClusterSpec(Model):
     region: Word = Field(description="Google Cloud region. Changing it replaces the cluster.")
     mode: Annotated[Mode, AnyCase] = Field(
         "autopilot", description="GKE mode. Changing it replaces the cluster."
     )
+    existing: ExistingSpec | None = Field(None, description="Adopts a cluster instead.")
     system_pool: SystemPoolSpec | None = Field(
         None, description="Standard only: the nodes for controllers and for launcher pods."
     )
@@ -69,11 +137,19 @@ class ClusterSpec(Model):
         None, description="Overrides `kueue.version`, to upgrade one cluster first."
     )
 
+    @property
+    def on_gke(self) -> bool:
+        return self.existing is None or self.existing.kubeconfig is None
+
+    @property
+    def autopilot(self) -> bool:
+        return self.mode == "autopilot" and self.on_gke
+
 
 class WorkerSpec(ClusterSpec):
     index: Count | None = Field(
         None,
-        description="Required, unique and permanent: it picks the cluster's address ranges.",
+        description="Unique and permanent: it picks the address ranges of a new cluster.",
     )
     state: Annotated[Literal["active", "draining"], AnyCase] = Field(
         "active", description="A draining worker finishes its jobs and takes no new ones."
@@ -92,4 +168,16 @@ class WorkerSpec(ClusterSpec):
     )
     limits: LimitsSpec | None = Field(
         None, description="Caps that the worker's pools share in proportion to their size."
+    )
+    bookings: dict[str, BookingSpec] = Field(
+        {}, max_length=100, description="DWS nodes bought ahead, outside Kueue, by name."
+    )
+    gang_scheduler: Annotated[Literal["none", "coscheduling", "volcano"], AnyCase] = Field(
+        "none", description="Binds the pods of an MPIJob or TrainJob all at once, or none."
+    )
+    gpu_operator: Annotated[GpuOperatorSpec | None, switch(GpuOperatorSpec)] = Field(
+        None, description="Outside GKE: `true` installs NVIDIA's GPU operator."
+    )
+    pathways: Annotated[PathwaysSpec | None, switch(PathwaysSpec)] = Field(
+        None, description="`true` adds the CPU pool `cpu-np` for Pathways heads beside TPUs."
     )

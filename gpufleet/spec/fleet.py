@@ -6,7 +6,14 @@ from pydantic import BeforeValidator, Field
 
 from gpufleet.spec.base import Model, Word, lower_keys
 from gpufleet.spec.clusters import ClusterSpec, WorkerSpec
-from gpufleet.spec.platform import GkeSpec, KueueSpec, MachineSpec, MirrorsSpec, NetworkSpec
+from gpufleet.spec.platform import (
+    GkeSpec,
+    KueueSpec,
+    MachineSpec,
+    MirrorsSpec,
+    NetworkSpec,
+    TrainerSpec,
+)
 from gpufleet.spec.teams import TeamSpec
 
 
@@ -28,7 +35,10 @@ class FleetSpec(Model):
         max_length=50,
         description="Priority classes and their values. A job that names none has 0.",
     )
-    frameworks: list[Word] = Field([], description="Job kinds beyond Job and JobSet.")
+    frameworks: list[Word] = Field(
+        [], description="Job kinds beyond Job and JobSet: `trainer`, `mpi`."
+    )
+    trainer: TrainerSpec | None = Field(None, description="Settings of Kubeflow Trainer.")
     kueue: KueueSpec = Field(default_factory=KueueSpec, description="Controller settings.")
     gke: GkeSpec = Field(default_factory=GkeSpec, description="Upgrades and groups.")
     network: NetworkSpec = Field(default_factory=NetworkSpec, description="Address ranges.")

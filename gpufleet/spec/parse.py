@@ -16,6 +16,7 @@ Location = tuple[str | int, ...]
 
 _PREFIX = "gpufleet:"
 _PROJECT_KEYS = ("gcp:project",)
+_SECRET_KEYS = {"secrets", "kubeconfig"}
 _EXPECTED = {
     "bool": "true or false",
     "int": "a whole number",
@@ -81,7 +82,8 @@ def _collect(config: StackConfig) -> tuple[dict[str, Any], list[Problem]]:
 def _drop(data: dict[str, Any], locations: list[Location]) -> bool:
     changed = False
     for location in locations:
-        holder, key, node = None, None, data
+        holder, key = None, None
+        node: Any = data
         for step in map(str, location):
             if not isinstance(node, dict):  # a bad item takes its list with it
                 break
@@ -114,6 +116,8 @@ def _problem(detail: ErrorDetails) -> Problem:
         known = _keys(_model_at(location[:-1]))
         remedy = suggest(str(location[-1]), known, noun="The keys here are")
         return Problem(path, NO_VALUE if _may_be_secret(value) else value, "unknown key", remedy)
+    if _SECRET_KEYS & set(location[2:]) or location[1:3] == ("existing", "kubeconfig"):
+        value = NO_VALUE
     if value == ENCRYPTED:
         return Problem(path, NO_VALUE, "encrypted, but the plan needs it", "Set it in plain text.")
     if kind == "literal_error":
@@ -130,6 +134,8 @@ def _problem(detail: ErrorDetails) -> Problem:
     if kind == "too_long":
         return Problem(path, NO_VALUE, "too many entries", f"Keep to {context['max_length']}.")
     expected = _EXPECTED.get(kind.partition("_")[0], "another value")
+    if isinstance(value, dict | list):  # it may have a decrypted secret inside
+        value = NO_VALUE
     return Problem(path, value, "not the right kind of value", f"Write {expected}.")
 
 

@@ -12,7 +12,14 @@ from gpufleet.spec.base import AnyCase, Count, LabelKey, Model, Positive, Second
 Weekday = Annotated[Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"], AnyCase]
 
 
+class ExistingNetworkSpec(Model):
+    name: str = Field(description="The VPC. Each cluster still gets a subnet of its own in it.")
+    project: str | None = Field(None, description="The host project of a shared VPC.")
+    create_nat: bool = Field(False, description="Add Cloud NAT, if the regions have none.")
+
+
 class NetworkSpec(Model):
+    existing: ExistingNetworkSpec | None = Field(None, description="Adopts a VPC.")
     supernet: IPv4Network = Field(
         IPv4Network("10.0.0.0/8"),
         description="Holds every cluster's ranges. Changing it replaces the clusters.",
@@ -55,10 +62,13 @@ class GkeSpec(Model):
         description="`gke-security-groups@DOMAIN`, which must contain the teams' groups. "
         "By default the domain is that of the groups.",
     )
+    filestore: bool = Field(False, description="Turns the Filestore CSI driver on for workers.")
 
 
 class KueueSpec(Model):
     version: str = Field("0.19.2", description="Kueue's version on every cluster.")
+    allow_downgrade: bool = Field(False, description="Lets a cluster go back to an older version.")
+    metrics: bool = Field(False, description="Sends its metrics to Google Managed Prometheus.")
     replicas: Positive = Field(
         1, le=5, description="Replicas of Kueue and JobSet; from 2, with a disruption budget."
     )
@@ -84,10 +94,17 @@ class KueueSpec(Model):
     )
 
 
+class TrainerSpec(Model):
+    feature_gates: dict[str, bool] = Field({}, description="Such as `TrainJobStatus: true`.")
+    images: dict[str, str] = Field(
+        {}, description="Runtime images, by `torch`, `deepspeed`, `mlx`, `jax` and so on."
+    )
+
+
 class MirrorsSpec(Model):
     charts: dict[str, str] = Field(
         {},
-        description="By chart name: an `oci://` address or a folder. `{version}` is filled in.",
+        description="By chart name: `oci://`, `https://` or a folder. `{version}` is filled in.",
     )
     registries: dict[str, str] = Field(
         {}, description="By image registry host: the prefix that replaces it."

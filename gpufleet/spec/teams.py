@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from gpufleet.spec.base import Count, Model, Seconds, lower_keys
+from gpufleet.spec.base import Count, Model, Seconds, Secret, Text, lower_keys
 
 
 class QueueRulesSpec(Model):
@@ -52,6 +52,14 @@ Quota = Annotated[
 ]
 
 
+class BucketSpec(Model):
+    name: str = Field(description="The Cloud Storage bucket.")
+    location: str | None = Field(
+        None, description="Creates the bucket there, such as `US`. It is never deleted."
+    )
+    read_only: bool = Field(False, description="The team may read it, but not write.")
+
+
 class TeamSpec(QueueRulesSpec):
     quota: Annotated[dict[str, Quota], BeforeValidator(lower_keys)] = Field(
         {}, description="By accelerator. A bare number is both guarantee and limit."
@@ -60,4 +68,16 @@ class TeamSpec(QueueRulesSpec):
         [],
         max_length=200,
         description="`group:EMAIL`, `user:EMAIL` or `serviceAccount:EMAIL`.",
+    )
+    buckets: dict[str, BucketSpec] = Field(
+        {}, max_length=50, description="By the name of the volume claim that jobs mount."
+    )
+    secrets: dict[str, dict[str, Secret]] = Field(
+        {}, max_length=50, description="Secrets by name, with their keys and secure values."
+    )
+    config_maps: dict[str, dict[str, Text]] = Field(
+        {}, max_length=50, description="ConfigMaps by name, with their keys and values."
+    )
+    registries: list[str] = Field(
+        [], max_length=50, description="To pull from: `LOCATION-docker.pkg.dev/PROJECT/NAME`."
     )

@@ -11,7 +11,7 @@ from .limits import ANY, LIMITS, Limits, matches, most
 from .pools import Pool, region_of_resource
 from .resource import CLUSTER, FLEET, QUEUE, CannotJudgeError
 from .rule import MACHINES, Finding, largest, rule
-from .stack import Fleet, Stack, totals
+from .stack import Fleet, Stack, offers, totals
 
 
 @rule("known-values", "Whatever decides a count is known before the update.", (*MACHINES, QUEUE))
@@ -135,7 +135,7 @@ def _planned_use(fleet: Fleet) -> Counter[tuple[str, str]]:
 
 def _queued_use(fleet: Fleet, stack: Stack) -> Counter[tuple[str, str]]:
     """The same from the manager's ClusterQueues, hand-made ones included."""
-    held, use = totals(fleet.pools.values()), Counter[tuple[str, str]]()
+    held, use = offers(fleet.pools.values()), Counter[tuple[str, str]]()
     for queue in stack.queues.values():
         if queue.team and queue.group in held and queue.cluster == f"{fleet.name}/{MANAGER}":
             key = queue.team, queue.group

@@ -21,7 +21,7 @@ def google_quota(stack: Stack, limits: Limits) -> Iterator[Finding]:
         return
     projects = defaultdict(list)
     for pool in stack.pools:
-        if not pool.accelerated or pool.adopted:
+        if not pool.accelerated or pool.elsewhere:
             continue
         accelerator = builtin_catalog().accelerators.get(pool.accelerator)
         if not (accelerator and (accelerator.standard_quota or accelerator.preemptible_quota)):

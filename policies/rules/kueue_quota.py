@@ -9,25 +9,25 @@ from gpufleet.plan.model import MANAGER
 from .limits import Limits
 from .pools import Pool
 from .queues import Queue
-from .resource import FLEET, NODE_POOL, QUEUE
+from .resource import FLEET, QUEUE
 from .rule import Finding, largest, rule
-from .stack import Fleet, Stack, totals
+from .stack import Fleet, Stack, offers
 
 _REMEDY = "Lower the quota, or add a pool and make the queue depend on it."
 
 
-@rule("kueue-quota", "Kueue's quota is never above real capacity.", (FLEET, NODE_POOL, QUEUE))
+@rule("kueue-quota", "Kueue's quota is never above real capacity.", (FLEET, QUEUE))
 def kueue_quota(stack: Stack, _: Limits) -> Iterator[Finding]:
     queues = defaultdict(list)
     for queue in stack.queues.values():
         queues[queue.cluster].append(queue)
     for fleet in stack.fleets.values():
         for cluster, pools in _pools_behind(fleet, stack).items():
-            yield from _planned_excess(fleet, cluster, totals(pools))
-            yield from _excess(cluster, queues.pop(cluster, []), totals(pools))
+            yield from _planned_excess(fleet, cluster, offers(pools))
+            yield from _excess(cluster, queues.pop(cluster, []), offers(pools))
     # Nothing says which cluster another provider reaches.
     elsewhere = [queue for group in queues.values() for queue in group]
-    yield from _excess("other-clusters", elsewhere, totals(stack.other_pools))
+    yield from _excess("other-clusters", elsewhere, offers(stack.other_pools))
 
 
 def _pools_behind(fleet: Fleet, stack: Stack) -> dict[str, list[Pool]]:

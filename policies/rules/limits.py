@@ -165,7 +165,7 @@ def _name_problems(data: Mapping[str, Any], rules: Collection[str]) -> Iterator[
     """Reads the raw data, so that a fault of shape elsewhere does not hide these."""
     catalog, custom = builtin_catalog(), _mapping(data.get("custom-names"))
     known = {
-        "accelerators": {*catalog.accelerators, *_names(custom.get("accelerators"))},
+        "accelerators": {*catalog.queues, *_names(custom.get("accelerators"))},
         "regions": {*catalog.regions, *_names(custom.get("regions"))},
         "machines": {*catalog.machines, *_names(custom.get("machines"))},
     }

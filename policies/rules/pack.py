@@ -74,7 +74,9 @@ class _Run:
 def _extend_servicer(run: _Run) -> None:
     """The SDK shows a rule only its own settings, and has no public hook for the whole file."""
 
-    class Servicer(policy._PolicyAnalyzerServicer):
+    sdk: Any = policy
+
+    class Servicer(sdk._PolicyAnalyzerServicer):  # type: ignore[misc]
         def Configure(self, request: Any, context: Any) -> Any:
             entries = request.policyConfig
             try:
@@ -94,7 +96,7 @@ def _extend_servicer(run: _Run) -> None:
             run.forget(request.urn)
             return super().Analyze(request, context)
 
-    policy._PolicyAnalyzerServicer = Servicer
+    sdk._PolicyAnalyzerServicer = Servicer
 
 
 def _resource(args: ResourceValidationArgs) -> Resource:

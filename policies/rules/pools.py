@@ -35,7 +35,10 @@ class Pool:
     project: str | None = None
     # Its cluster's name at Google. None: a preview does not know it yet.
     cluster: str | None = None
-    adopted: bool = False
+    # Spends none of the project's Google quota.
+    elsewhere: bool = False
+    # The queue that offers it, and how much, where that differs: booked nodes and time slices.
+    offered: tuple[str, int] | None = None
 
     @property
     def accelerated(self) -> bool:
@@ -48,15 +51,16 @@ def planned_pools(prefix: str, plan: Mapping[str, Any], worker_name: str) -> Ite
         yield Pool(
             name=f"{prefix}/{worker_name}/{name}",
             machine=pool["machine"],
-            accelerator=pool["accelerator"],
+            accelerator=pool["physical"]["accelerator"],
             capacity=pool["capacity"],
             nodes=int(pool["maxNodes"]),
-            total=int(pool["total"]),
+            total=int(pool["physical"]["total"]),
             region=worker["region"],
             usd_per_node=pool.get("usdPerNodeHour"),
-            project=plan["project"],
+            project=worker["project"],
             cluster=worker.get("cluster"),
-            adopted=bool(worker.get("existing")),
+            elsewhere=not worker["onGke"],
+            offered=(pool["accelerator"], int(pool["total"])),
         )
 
 

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from gpufleet.plan.model import MANAGER, SYSTEM_POOL
+from gpufleet.plan.model import MANAGER, PATHWAYS_POOL, SYSTEM_POOL
 from gpufleet.plan.summary import SCHEMA_VERSION
 
 from .pools import Pool, declared_pools, labelled_owner, most_nodes_of, planned_pools
@@ -46,7 +46,8 @@ class Fleet:
         """A transform or a targeted update can make a node pool differ from the plan."""
         built = self.built_nodes.get(pool.name)
         nodes = sum(built.values()) if built else pool.nodes
-        return replace(pool, nodes=nodes, total=pool.total * nodes // pool.nodes)
+        offered = pool.offered and (pool.offered[0], pool.offered[1] * nodes // pool.nodes)
+        return replace(pool, nodes=nodes, total=pool.total * nodes // pool.nodes, offered=offered)
 
     def at_most(self, pool: Pool) -> Pool:
         return max(pool, self.as_built(pool), key=lambda version: version.nodes)
@@ -102,7 +103,7 @@ class Stack:
         if owner is None:
             return pools
         fleet, cluster = owner
-        if resource.inputs.get("name") == SYSTEM_POOL:  # the plan has its cost already
+        if resource.inputs.get("name") in (SYSTEM_POOL, PATHWAYS_POOL):  # the plan has their cost
             pools = [pool for pool in pools if pool.accelerated]
         name_at_google = fleet.clusters[cluster].get("cluster")
         return [replace(pool, cluster=pool.cluster or name_at_google) for pool in pools]
@@ -124,6 +125,15 @@ def totals(pools: Iterable[Pool]) -> Counter[str]:
     counts: Counter[str] = Counter()
     for pool in pools:
         counts[pool.accelerator] += pool.total
+    return counts
+
+
+def offers(pools: Iterable[Pool]) -> Counter[str]:
+    """What Kueue can hand out, by queue."""
+    counts: Counter[str] = Counter()
+    for pool in pools:
+        queue, amount = pool.offered or (pool.accelerator, pool.total)
+        counts[queue] += amount
     return counts
 
 

@@ -1,10 +1,17 @@
 """What must hold for any deployed fleet."""
 
+import json
+
+from gpufleet import labels
+from gpufleet.check import check_job, read_jobs
+from gpufleet.check.job import counted
 from gpufleet.kube import is_true
 from gpufleet.objects import cluster_objects
 from gpufleet.plan import plan_from_config
+from gpufleet.quantity import parse_quantity
 from gpufleet.stackfile import StackConfig
 from tests.e2e.engine import PARALLEL
+from tests.e2e.fleet import eventually
 
 
 def assert_connected(fleet):
@@ -18,9 +25,9 @@ def assert_connected(fleet):
 
 
 def assert_no_change_even_after_a_refresh(fleet):
-    assert fleet.preview() == []
+    fleet.assert_settled()
     fleet.must("refresh", "--yes", "--skip-preview", *PARALLEL)
-    assert fleet.preview() == []
+    fleet.assert_settled()
 
 
 def assert_destroy_leaves_nothing(fleet):
@@ -41,3 +48,31 @@ def assert_strictly_valid(fleet):
     for name, cluster in plan.clusters.items():
         run = strict_validation(fleet, name, cluster_objects(plan, cluster))
         assert run.status == 0, run.output
+
+
+def checked(fleet, manifest):
+    plan = plan_from_config(StackConfig(fleet.name, fleet.config))
+    (job,) = read_jobs(json.dumps(manifest), "job", plan.frameworks).jobs
+    return check_job(plan, job)
+
+
+def assert_quantities_match(report, submitted):
+    """Kueue's own sums, once it has reserved quota for the job."""
+    status = eventually(lambda: submitted.workload().get("status", {}).get("admission"))
+    kueue = {
+        entry["name"]: {
+            name: parse_quantity(amount)
+            for name, amount in entry.get("resourceUsage", {}).items()
+            if name != labels.QUOTA_RESOURCE
+        }
+        for entry in status["podSetAssignments"]
+    }
+    assert {pods.name: dict(counted(pods.total)) for pods in report.job.pod_sets} == kueue
+
+
+def assert_nothing_ran_on_the_manager(fleet, team="research"):
+    for plural in ("pods", "jobs", "jobsets"):
+        children = [
+            o for o in fleet.items("manager", plural, team) if "ownerReferences" in o["metadata"]
+        ]
+        assert children == []

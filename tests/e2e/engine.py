@@ -1,11 +1,14 @@
 """A stack in a sandbox of its own, driven through the real Pulumi engine."""
 
+import contextlib
 import json
 import os
 import subprocess
 import sys
 import tempfile
 from typing import NamedTuple
+
+import pytest
 
 from gpufleet import yamlio
 from gpufleet.sandbox.session import Sandbox
@@ -17,6 +20,11 @@ PARALLEL = ("--parallel", "64")
 class Run(NamedTuple):
     status: int
     output: str
+
+    @property
+    def problems(self):
+        lines = self.output.rpartition("Diagnostics:")[2].splitlines()
+        return "\n".join(line for line in lines if "but has 4.25.0" not in line)[-5000:]
 
 
 class Step(NamedTuple):
@@ -51,17 +59,31 @@ class Stack:
         self.config = edited(changes, self.config)
         write_stack(self.folder, self.config, self.name)
 
-    def pulumi(self, *arguments):
+    @contextlib.contextmanager
+    def trying(self, changes):
+        """An edit that is taken back afterwards."""
+        config = self.config
+        self.edit(changes)
+        try:
+            yield
+        finally:
+            self.config = config
+            self.edit({})
+
+    def pulumi(self, *arguments, seconds=300):
+        """The default is well below the ten minutes for which a finalizer would hold the engine."""
         self.sandbox.start()
         with tempfile.TemporaryFile("w+") as output:
-            status = self.sandbox.pulumi([*map(str, arguments)], stdout=output, stderr=output)
+            streams = {"stdout": output, "stderr": output}
+            status = self.sandbox.pulumi([*map(str, arguments)], seconds, **streams)
             output.seek(0)
             self.transcript.append(output.read())
         return Run(status, self.transcript[-1])
 
     def must(self, *arguments):
         run = self.pulumi(*arguments)
-        assert run.status == 0, run.output[-6000:]
+        if run.status:
+            pytest.fail(run.problems, pytrace=False)
         return run.output
 
     def try_up(self, *arguments):
@@ -78,24 +100,17 @@ class Stack:
             e["resourcePreEvent"]["metadata"] for e in events if "resourcePreEvent" in e
         )
 
-    def preview_json(self, *arguments):
-        output = self.pulumi("preview", "--json", *PARALLEL, *arguments).output
-        return json.JSONDecoder().raw_decode(output[output.index("{\n") :])[0]
-
-    def preview(self, *arguments):
-        preview = self.preview_json(*arguments)
-        errors = [d for d in preview.get("diagnostics", []) if d["severity"] == "error"]
-        assert not errors
-        return _changes(preview["steps"])
+    def assert_settled(self):
+        self.must("preview", "--expect-no-changes", "--diff", *PARALLEL)
 
     def state(self):
         return json.loads(self.must("stack", "export"))["deployment"]
 
-    def command(self, *arguments, env=None):
+    def command(self, *arguments, env=None, cwd=None):
         """Runs `gpufleet` as a user would, in the project's folder."""
         done = subprocess.run(
             [sys.executable, "-m", "gpufleet", *map(str, arguments)],
-            cwd=self.folder,
+            cwd=cwd or self.folder,
             env={**os.environ, "KUBECONFIG": str(self.home.kubeconfig), **(env or {})},
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

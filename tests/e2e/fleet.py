@@ -1,5 +1,6 @@
 """A running fleet, as its users see it."""
 
+import base64
 import dataclasses
 import json
 import subprocess
@@ -7,12 +8,13 @@ import time
 
 from gpufleet.frameworks import FRAMEWORKS
 from gpufleet.kube import Kube, KubeError, api_path, is_true
+from gpufleet.labels import KUEUE_NAMESPACE
 from gpufleet.objects.base import KUEUE_API
 from tests.e2e.engine import Run, Stack
 
 _APIS = {
     "provisioningrequests": "autoscaling.x-k8s.io/v1",
-    "deployments": "apps/v1",
+    **dict.fromkeys(["deployments", "daemonsets"], "apps/v1"),
     **{kind.plural: f"{kind.group}/{kind.version}" for kind in FRAMEWORKS.values()},
     **dict.fromkeys(["pods", "nodes", "secrets", "namespaces", "configmaps", "events"], "v1"),
     **dict.fromkeys(["serviceaccounts", "podtemplates", "persistentvolumeclaims"], "v1"),
@@ -68,6 +70,13 @@ class Fleet(Stack):
 
     def names(self, cluster, plural, namespace=None):
         return {item["metadata"]["name"] for item in self.items(cluster, plural, namespace)}
+
+    def uids(self, cluster, plural, namespace=None):
+        return {item["metadata"]["uid"] for item in self.items(cluster, plural, namespace)}
+
+    def multikueue_kubeconfig(self, worker):
+        secret = self.kube().get(path_of("secrets", KUEUE_NAMESPACE, f"{worker}-kubeconfig"))
+        return base64.b64decode(secret["data"]["kubeconfig"]).decode()
 
     def kubectl(self, cluster, *arguments, stdin=None):
         done = subprocess.run(
@@ -148,7 +157,7 @@ class Submitted:
     @property
     def completed(self):
         current = self.current()
-        return is_true(current, "Complete") or is_true(current, "Completed")
+        return any(is_true(current, kind) for kind in ("Complete", "Completed", "Succeeded"))
 
     def pods(self, cluster):
         """Those that are running, by name."""

@@ -110,13 +110,8 @@ def test_a_bare_jobset_runs_on_autopilot_and_buys_once(fleet):
     assert len(submitted.purchases()) == 1
 
 
-def multikueue_kubeconfig(fleet, worker):
-    secret = fleet.kube().get(path_of("secrets", labels.KUEUE_NAMESPACE, f"{worker}-kubeconfig"))
-    return base64.b64decode(secret["data"]["kubeconfig"]).decode()
-
-
 def test_the_worker_token_takes_jobs_and_nothing_else(fleet):
-    kube = Kube(multikueue_kubeconfig(fleet, "iowa"))
+    kube = Kube(fleet.multikueue_kubeconfig("iowa"))
     assert kube.items(path_of("workloads")) == []
     for attempt in (
         lambda: kube.items(path_of("secrets", labels.KUEUE_NAMESPACE)),
@@ -137,7 +132,7 @@ def test_the_worker_tokens_are_nowhere_in_plain_text(fleet):
     texts = [path.read_text(errors="replace") for path in files if path.is_file()]
     texts += [*fleet.transcript, (fleet.folder / "events.jsonl").read_text()]
     for worker in REGIONS:
-        kubeconfig = multikueue_kubeconfig(fleet, worker)
+        kubeconfig = fleet.multikueue_kubeconfig(worker)
         token = json.loads(kubeconfig)["users"][0]["user"]["token"]
         forms = [token, *(base64.b64encode(t.encode()).decode() for t in (token, kubeconfig))]
         assert not any(form in text for form in forms for text in texts)

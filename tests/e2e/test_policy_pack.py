@@ -1,7 +1,6 @@
 """The policy pack, through the real engine."""
 
 import json
-import shutil
 
 import pytest
 
@@ -24,7 +23,7 @@ import pulumi, pulumi_gcp, pulumi_kubernetes
 
 sys.path.insert(0, {root!r})
 runpy.run_path({root!r} + "/__main__.py")
-elsewhere = pulumi_kubernetes.Provider("elsewhere", render_yaml_to_directory={folder!r})
+elsewhere = pulumi_kubernetes.Provider("elsewhere", kubeconfig='{{"kind": "Config"}}')
 network = pulumi_gcp.compute.Network("by-hand", project="my-project", name="by-hand")
 for kind, name, inputs in json.loads({by_hand!r}):
     if inputs.get("autoscaling") == "unknown":
@@ -42,14 +41,20 @@ def judged(tmp_path):
     def run(setup, *command, base="dev"):
         folder = tmp_path / str(len(stacks))
         (program := folder / "program").mkdir(parents=True)
-        values = {"root": str(ROOT), "folder": str(folder), "by_hand": json.dumps(setup.by_hand)}
+        values = {"root": str(ROOT), "by_hand": json.dumps(setup.by_hand)}
         (program / "__main__.py").write_text(PROGRAM.format(**values))
         limits, log = folder / "limits.json", folder / "events.jsonl"
         limits.write_text(json.dumps(limits_file(setup.limits, base if base == "prod" else "dev")))
-        shutil.copytree(ROOT / "policies", folder / "policies")
         stack = Stack(folder, setup.config, base, program=program if setup.by_hand else ROOT)
         stacks.append(stack)
-        flags = ["--policy-pack", "policies", "--policy-pack-config", limits, "--event-log", log]
+        flags = [
+            "--policy-pack",
+            ROOT / "policies",
+            "--policy-pack-config",
+            limits,
+            "--event-log",
+            log,
+        ]
         result = stack.pulumi(*command, *flags, *PARALLEL)
         events = parse_preview(log.read_text() if log.exists() else "")
         broken = {}
@@ -66,7 +71,7 @@ def judged(tmp_path):
 @pytest.mark.parametrize("base", EXAMPLE_STACKS)
 def test_every_example_passes(judged, base):
     result, broken, _ = judged(Setup(), "preview", base=base)
-    assert (result.status, broken) == (0, {}), result.output[-3000:]
+    assert (result.status, broken) == (0, {}), result.problems
     assert "gpufleet@v" in result.output
 
 
@@ -103,7 +108,7 @@ def test_the_nearest_good_cases_pass(judged):
     by_hand = [case.passing for case in OF_OTHER_RESOURCES.values()]
     for setups in (at_the_limit, [*by_hand, Setup(limits={"google-quota": {"enabled": True}})]):
         result, broken, _ = judged(combined(setups), "preview")
-        assert (result.status, broken) == (0, {}), result.output[-3000:]
+        assert (result.status, broken) == (0, {}), result.problems
 
 
 def test_a_misspelled_limit_stops_the_run(judged):

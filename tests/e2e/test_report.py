@@ -1,5 +1,6 @@
 """The pull-request report against the engine's own preview of a deployed fleet."""
 
+import contextlib
 import json
 
 import pytest
@@ -17,18 +18,17 @@ CHANGES = edits.BASE
 @pytest.fixture
 def proposed(deployed):
     """Previews an edit, and takes it back afterwards."""
-    config = deployed.config
+    edits_made = contextlib.ExitStack()
 
     def preview(changes, *flags):
-        deployed.edit(changes)
+        edits_made.enter_context(deployed.trying(changes))
         log = deployed.folder / "preview.jsonl"
         log.unlink(missing_ok=True)
         deployed.pulumi("preview", "--event-log", log, *PARALLEL, *flags)
         return log
 
-    yield preview
-    deployed.config = config
-    deployed.edit({})
+    with edits_made:
+        yield preview
 
 
 @pytest.mark.parametrize("name", [*edits.HARMLESS, *edits.DESTRUCTIVE])

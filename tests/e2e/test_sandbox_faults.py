@@ -44,7 +44,7 @@ def test_a_controller_that_dies_ends_the_run_with_its_log(starting):
     _, errors = up.communicate(timeout=20)
     assert up.returncode == 3
     assert "was killed by signal 9" in errors
-    assert "-jobset.log" in errors
+    assert "-pod-jobset.log" in errors
     assert "Traceback" not in errors
 
 

@@ -100,8 +100,8 @@ def test_back_to_back_jobs_that_each_fill_a_dws_pool_all_run(fleet):
     jobs = [fleet.submit(jobset(nodes=2, team="health", labels=AN_HOUR)) for _ in range(3)]
     assert [submitted.finish(180) for submitted in jobs] == ["virginia"] * 3
     assert [len(submitted.purchases()) for submitted in jobs] == [1, 1, 1]
-    # A later attempt shows that a full pool did fail a request on the way.
-    assert any(not submitted.purchases()[0]["cause"].endswith("-1") for submitted in jobs)
+    events = fleet.items("virginia", "events", "health")
+    assert any("at its maximum size" in event["message"] for event in events)
 
 
 def test_storage_and_huge_pages_never_leave_a_job_without_quota(fleet):

@@ -108,7 +108,7 @@ def _print_placement(placement: Placement) -> None:
         places = [
             f"{share.nodes} x {share.pool.machine.name} of pool {share.pool.name}"
             if share.pool
-            else "Autopilot's general nodes"
+            else "its general nodes"
             for share in placement.shares
         ]
         print(f"{worker}: yes, on {' and '.join(places) or 'no nodes'}")

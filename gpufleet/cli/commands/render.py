@@ -11,14 +11,21 @@ from gpufleet.errors import BadInputError, suggest
 def render(
     cluster: Annotated[str, typer.Option(metavar="NAME", help="`manager`, or a worker.")],
     stack: Stack = None,
+    kueue_config: Annotated[
+        bool, typer.Option("--kueue-config", help="Print what its Kueue must be configured with.")
+    ] = False,
 ) -> None:
     """Print the Kubernetes objects of one cluster as YAML, without secrets. Works offline."""
     from gpufleet import yamlio
-    from gpufleet.objects import cluster_objects
+    from gpufleet.objects import cluster_objects, helm_values
 
     plan = load_plan(stack)
     if cluster not in plan.clusters:
         raise BadInputError(
             f"--cluster {cluster}: no such cluster. {suggest(cluster, plan.clusters)}"
         )
-    print(yamlio.dump(*cluster_objects(plan, plan.clusters[cluster])), end="")
+    found = plan.clusters[cluster]
+    objects = (
+        [helm_values.kueue_config(plan, found)] if kueue_config else cluster_objects(plan, found)
+    )
+    print(yamlio.dump(*objects), end="")

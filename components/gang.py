@@ -1,0 +1,52 @@
+"""A worker's gang scheduler."""
+
+import pulumi
+
+from gpufleet.objects.gang import coscheduling_values, critical_pods_quota, volcano_values
+from gpufleet.plan import Worker
+
+from . import charts
+from .crds import chart_crds, register_crds
+from .handle import ClusterHandle
+from .objects import register_objects
+
+# The chart's controller watches both.
+_COSCHEDULING_CRDS = ["podgroups.scheduling.x-k8s.io", "elasticquotas.scheduling.x-k8s.io"]
+
+
+class Coscheduling(pulumi.ComponentResource):
+    def __init__(
+        self,
+        name: str,
+        worker: Worker,
+        handle: ClusterHandle,
+        opts: pulumi.ResourceOptions | None = None,
+    ) -> None:
+        super().__init__("gpufleet:index:Coscheduling", name, None, opts)
+        chart = worker.controllers.extras["scheduler-plugins"]
+        crds = chart_crds(name, chart, _COSCHEDULING_CRDS, self)
+        needed = [
+            *register_crds(name, crds, handle, self),
+            charts.namespace(name, chart, handle, self),
+        ]
+        charts.install(name, chart, coscheduling_values(worker), handle, self, needed)
+        self.register_outputs({})
+
+
+class Volcano(pulumi.ComponentResource):
+    def __init__(
+        self,
+        name: str,
+        worker: Worker,
+        handle: ClusterHandle,
+        opts: pulumi.ResourceOptions | None = None,
+    ) -> None:
+        super().__init__("gpufleet:index:Volcano", name, None, opts)
+        chart = worker.controllers.extras["volcano"]
+        home = charts.namespace(name, chart, handle, self)
+        quota = register_objects(name, [critical_pods_quota()], handle, self, [home])
+        charts.install(name, chart, volcano_values(worker), handle, self, list(quota.values()))
+        self.register_outputs({})
+
+
+GANG_SCHEDULERS = {"coscheduling": Coscheduling, "volcano": Volcano}

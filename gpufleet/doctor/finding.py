@@ -1,0 +1,21 @@
+"""One line of the doctor's report."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from gpufleet.errors import CannotTellError
+from gpufleet.google.api import GoogleApiError
+
+
+@dataclass(frozen=True)
+class Finding:
+    state: Literal["ok", "warning", "missing", "unknown"]
+    subject: str
+    detail: str = ""
+    fix: str = ""
+
+
+def unanswered(subject: str, error: CannotTellError) -> Finding:
+    if isinstance(error, GoogleApiError) and error.status == 401:
+        return Finding("missing", "Google log-in", "Google refuses the token.", "gcloud auth login")
+    return Finding("unknown", subject, str(error))

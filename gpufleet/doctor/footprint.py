@@ -1,0 +1,72 @@
+"""The Compute Engine quota that a fleet spends beside accelerators."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from gpufleet.google.quotas import GLOBAL
+from gpufleet.objects.fast_networks import networks_of
+from gpufleet.plan import Cluster, Plan, Pool, Worker
+
+_ZONES = 3
+# Autopilot picks its own nodes. For the controllers, this is our estimate.
+_AUTOPILOT_VCPUS, _AUTOPILOT_DISK_GB, _AUTOPILOT_NODES = 4, 100, 2
+# A Standard cluster's default pool, which lives for minutes.
+_DEFAULT_POOL = {"CPUS": 2 * _ZONES, "DISKS_TOTAL_GB": 30 * _ZONES}
+
+Amounts = Counter[tuple[str, str]]
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """By (region or GLOBAL, metric)."""
+
+    to_start: Amounts
+    when_full: Amounts
+
+
+def footprint(plan: Plan) -> Footprint:
+    start, full = Amounts(), Amounts()
+    clusters = [c for c in plan.clusters.values() if plan.project_of(c) == plan.google.project]
+    for cluster in (cluster for cluster in clusters if cluster.on_gke):
+        for metric, first, most in _of_cluster(cluster):
+            regions = [cluster.region, GLOBAL] if metric.endswith("CPUS") else [cluster.region]
+            for region in regions:
+                key = region, "CPUS_ALL_REGIONS" if region == GLOBAL else metric
+                start[key] += first
+                full[key] += max(first, most)
+    fixed = _of_network(plan)
+    return Footprint(start + fixed, full + fixed)
+
+
+def _of_cluster(cluster: Cluster) -> Iterator[tuple[str, int, int]]:
+    if cluster.autopilot and not cluster.existing:
+        yield "CPUS", _AUTOPILOT_NODES * _AUTOPILOT_VCPUS, 0
+        yield "SSD_TOTAL_GB", _AUTOPILOT_NODES * _AUTOPILOT_DISK_GB, 0
+    elif not cluster.existing:
+        yield from ((metric, amount, 0) for metric, amount in _DEFAULT_POOL.items())
+    job_pools = cluster.pools.values() if isinstance(cluster, Worker) else ()
+    for pool in (*cluster.service_pools, *job_pools):
+        nodes = max(pool.min_nodes, _ZONES if pool is cluster.system_pool else 0)
+        for metric, each in _of_node(pool).items():
+            yield metric, nodes * each, pool.max_nodes * each
+
+
+def _of_node(pool: Pool) -> dict[str, int]:
+    """Accelerator machines spend no CPU quota, and Hyperdisk has quota of its own."""
+    amounts = {"SSD_TOTAL_GB": pool.disk_gb} if pool.machine.boot_disk.startswith("pd-") else {}
+    if pool.accelerator.is_cpu:
+        family = pool.machine.name.partition("-")[0].upper()
+        amounts["CPUS" if family == "E2" else f"{family}_CPUS"] = pool.machine.vcpus
+    return amounts
+
+
+def _of_network(plan: Plan) -> Amounts:
+    vpc, amounts = plan.google.vpc, Amounts()
+    regions = {cluster.region for cluster in plan.clusters.values() if not cluster.existing}
+    if vpc.create_nat and vpc.project == plan.google.project:
+        amounts.update((region, "IN_USE_ADDRESSES") for region in regions)
+    amounts[GLOBAL, "NETWORKS"] = int(bool(regions) and not vpc.existing) + sum(
+        len({network.vpc for network in networks_of(worker)}) for worker in plan.workers.values()
+    )
+    return amounts

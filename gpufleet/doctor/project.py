@@ -1,0 +1,49 @@
+"""What the project needs: two APIs that Pulumi cannot turn on, and the caller's roles."""
+
+from collections.abc import Iterator
+
+from gpufleet.doctor.finding import Finding, unanswered
+from gpufleet.errors import CannotTellError
+from gpufleet.google.api import GoogleApi, GoogleApiError
+from gpufleet.google.roles import roles_needed
+from gpufleet.plan import Plan
+
+_FIRST_APIS = ("serviceusage.googleapis.com", "cloudresourcemanager.googleapis.com")
+
+
+def apis(api: GoogleApi, plan: Plan) -> Iterator[Finding]:
+    project, wanted = plan.google.project, list(_FIRST_APIS)
+    query = {"filter": "state:ENABLED", "pageSize": 200}
+    try:
+        listed = api.items("serviceusage", f"v1/projects/{project}/services", "services", query)
+        enabled = {service.get("config", {}).get("name") for service in listed}
+    except CannotTellError as error:
+        if not (isinstance(error, GoogleApiError) and error.reason == "SERVICE_DISABLED"):
+            yield unanswered("APIs", error)
+            return
+        enabled, wanted = set(), wanted[:1]  # without it, the other cannot be seen
+    for name in wanted:
+        fix = f"gcloud services enable {' '.join(_FIRST_APIS)} --project {project}"
+        yield (
+            Finding("ok", name) if name in enabled else Finding("missing", name, "It is off.", fix)
+        )
+
+
+def roles(api: GoogleApi, plan: Plan) -> Iterator[Finding]:
+    project, needed = plan.google.project, roles_needed(plan)
+    body = {"permissions": [name for names in needed.values() for name in names]}
+    try:
+        reply = api.post("cloudresourcemanager", f"v1/projects/{project}:testIamPermissions", body)
+    except CannotTellError as error:
+        yield unanswered("Roles", error)
+        return
+    granted = set(reply.get("permissions", []))
+    lacking = {role: set(names) - granted for role, names in needed.items() if set(names) - granted}
+    for role, names in lacking.items():
+        fix = (
+            f"gcloud projects add-iam-policy-binding {project} --role {role} "
+            '--member "user:$(gcloud config get account)"'
+        )
+        yield Finding("missing", role, f"You lack {', '.join(sorted(names))}.", fix)
+    if not lacking:
+        yield Finding("ok", "Roles")

@@ -1,0 +1,31 @@
+"""What describes a job kind."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Framework:
+    name: str
+    integration: str
+    group: str
+    version: str
+    kind: str
+    plural: str
+    # CEL over `object`: a list of what `pod_set` makes.
+    pod_sets_cel: str
+    managed_by_path: str = "spec.managedBy"
+    # Autopilot rewrites the pod templates of built-in kinds, and leaves custom resources alone.
+    rewritten_by_autopilot: bool = False
+    # The chart of an optional kind's operator.
+    chart: str | None = None
+    # The label that holds a job's name on its pods.
+    pod_label: str = "jobset.sigs.k8s.io/jobset-name"
+
+    @property
+    def api_version(self) -> str:
+        return f"{self.group}/{self.version}"
+
+
+def pod_set(at: str, count: str, template: str) -> str:
+    """`at` is the field path of the pod spec, for messages."""
+    return f"{{'at': dyn({at}), 'count': dyn({count}), 'template': dyn({template})}}"

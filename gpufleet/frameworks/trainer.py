@@ -1,0 +1,51 @@
+"""Kubeflow Trainer's TrainJob."""
+
+from gpufleet.frameworks.base import Framework, pod_set
+
+TRAINER_VERSION = "2.3.0"
+_OWN = "ghcr.io/kubeflow/trainer/{}:v" + TRAINER_VERSION
+# By the key under `trainer.images`.
+IMAGES = {
+    "torch": "docker.io/pytorch/pytorch:2.13.0-cuda13.0-cudnn9-runtime",
+    "deepspeed": _OWN.format("deepspeed-runtime"),
+    "mlx": _OWN.format("mlx-runtime"),
+    "jax": "nvcr.io/nvidia/jax:25.10-py3",
+    "xgboost": _OWN.format("xgboost-runtime"),
+    "torchtune": _OWN.format("torchtune-trainer"),
+    "flux": "docker.io/library/ubuntu:jammy",
+    "dataset-initializer": _OWN.format("dataset-initializer"),
+    "model-initializer": _OWN.format("model-initializer"),
+}
+FEATURE_GATES = ("TrainJobStatus",)
+
+# The pods come from a runtime. A TrainJob sets their resources, and may patch their placement.
+_PATCHES = """
+    ([[dyn({})]] + object.spec.?runtimePatches.orValue([]).map(patch,
+        patch.?trainingRuntimeSpec.?template.?spec.?replicatedJobs.orValue([])
+            .filter(job, job.name == 'node')
+            .map(job, dyn(job.?template.?spec.?template.orValue({})))
+    ).filter(found, size(found) > 0))"""
+_TEMPLATE = """{
+    'metadata': dyn(patch.?metadata.orValue({})),
+    'spec': dyn({
+        'containers': dyn([{
+            'name': dyn('node'),
+            'resources': dyn(object.spec.?trainer.?resourcesPerNode.orValue({}))}]),
+        'nodeSelector': dyn(patch.?spec.?nodeSelector.orValue({})),
+        'affinity': dyn(patch.?spec.?affinity.orValue({})),
+        'tolerations': dyn(patch.?spec.?tolerations.orValue([])),
+        'volumes': dyn(patch.?spec.?volumes.orValue([]))})}"""
+
+TRAINER = Framework(
+    name="trainer",
+    integration="trainer.kubeflow.org/trainjob",
+    group="trainer.kubeflow.org",
+    version="v1alpha1",
+    kind="TrainJob",
+    plural="trainjobs",
+    pod_sets_cel="[{}].map(all, all[size(all) - 1][0]).map(patch, {})".format(
+        _PATCHES,
+        pod_set("'spec.trainer'", "object.spec.?trainer.?numNodes.orValue(1)", _TEMPLATE),
+    ),
+    chart="kubeflow-trainer",
+)

@@ -1,0 +1,20 @@
+"""The ids of Google resources that cannot be created twice. They follow from the inputs."""
+
+CLUSTER = "gcp:container/cluster:Cluster"
+NODE_POOL = "gcp:container/nodePool:NodePool"
+SUBNET = "gcp:compute/subnetwork:Subnetwork"
+ACCOUNT = "gcp:serviceaccount/account:Account"
+CUSTOM_ROLE = "gcp:projects/iAMCustomRole:IAMCustomRole"
+
+ID_FORMATS = {
+    "gcp:storage/bucket:Bucket": "{name}",
+    CLUSTER: "projects/{project}/locations/{location}/clusters/{name}",
+    NODE_POOL: "{cluster}/nodePools/{name}",
+    SUBNET: "projects/{project}/regions/{region}/subnetworks/{name}",
+    ACCOUNT: "projects/{project}/serviceAccounts/{accountId}@{project}.iam.gserviceaccount.com",
+    CUSTOM_ROLE: "projects/{project}/roles/{roleId}",
+    "gcp:compute/network:Network": "projects/{project}/global/networks/{name}",
+    "gcp:compute/firewall:Firewall": "projects/{project}/global/firewalls/{name}",
+    "gcp:compute/router:Router": "projects/{project}/regions/{region}/routers/{name}",
+    "gcp:compute/routerNat:RouterNat": "{project}/{region}/{router}/{name}",
+}

@@ -1,0 +1,28 @@
+"""The roles that deploying a fleet takes, each with permissions that only it gives."""
+
+from gpufleet.plan import Plan
+
+DEPLOY_ROLES = {
+    "roles/serviceusage.serviceUsageAdmin": ("serviceusage.services.enable",),
+    "roles/compute.networkAdmin": ("compute.networks.create", "compute.routers.create"),
+    "roles/compute.securityAdmin": ("compute.firewalls.create",),
+    # The provider reads a node pool's instance groups.
+    "roles/compute.viewer": ("compute.instanceGroupManagers.list",),
+    "roles/container.admin": ("container.clusters.create", "container.clusterRoles.escalate"),
+    "roles/iam.serviceAccountAdmin": ("iam.serviceAccounts.create",),
+    "roles/iam.serviceAccountUser": ("iam.serviceAccounts.actAs",),
+    "roles/resourcemanager.projectIamAdmin": ("resourcemanager.projects.setIamPolicy",),
+    "roles/iam.roleAdmin": ("iam.roles.create",),
+    "roles/storage.admin": ("storage.buckets.create",),
+    "roles/artifactregistry.admin": ("artifactregistry.repositories.setIamPolicy",),
+}
+
+
+def roles_needed(plan: Plan) -> dict[str, tuple[str, ...]]:
+    data = [team.data for team in plan.teams.values()]
+    optional = {
+        "roles/iam.roleAdmin": bool(plan.members),
+        "roles/storage.admin": any(entry.buckets for entry in data),
+        "roles/artifactregistry.admin": any(entry.repositories for entry in data),
+    }
+    return {role: needs for role, needs in DEPLOY_ROLES.items() if optional.get(role, True)}

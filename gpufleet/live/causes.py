@@ -1,0 +1,49 @@
+"""Each reason for a job's state, under the name that `gpufleet why --json` gives it."""
+
+from dataclasses import dataclass
+
+REMEDIES = {
+    "running": "",
+    "succeeded": "",
+    "starting": "Ask again in a moment.",
+    "failed": "`gpufleet logs` finds its output.",
+    "deactivated": "Submit it again.",
+    "no-such-queue": "Submit it again with another kueue.x-k8s.io/queue-name.",
+    "cannot-run": "Change the job: `gpufleet check` tries the file offline.",
+    "too-large": "Ask for less, or have a pool's maxNodes raised.",
+    "team-quota": "Wait for the team's other jobs, or have its quota raised.",
+    "rewritten": (
+        "Delete it, since every attempt can buy nodes. Submit it as a JobSet, or in the form that "
+        "the worker's admission rules give it."
+    ),
+    "google-quota": "Ask Google for more: `gpufleet doctor` names the metric.",
+    "booking-expired": "It is tried again. If this repeats, look at the worker's Kueue log.",
+    "stock-out": "Wait: it keeps its place. A smaller job, or a further region, may be sooner.",
+    "pool-full": "Wait for the pool's nodes to be given back, or have its maxNodes raised.",
+    "request-failed": "`gpufleet check` tries the file offline.",
+    "pods-pending": "Check the pods' images, volumes and Secrets on that worker.",
+    "waiting-for-nodes": "Wait: Google delivers all nodes at once.",
+    "worker-disconnected": "Ask the platform team to look at `gpufleet status`.",
+    "worker-draining": "Wait for another worker, or have this one set back to active.",
+    "not-offered": "The incremental dispatcher adds a worker every five minutes.",
+}
+
+
+@dataclass(frozen=True)
+class Cause:
+    code: str
+    # Completes the sentence "The job ...", or "On that worker, it ...".
+    text: str
+
+    @property
+    def remedy(self) -> str:
+        return REMEDIES[self.code]
+
+    @property
+    def rank(self) -> int:
+        """When workers disagree, the lowest is the answer."""
+        return list(REMEDIES).index(self.code)
+
+    @property
+    def is_fine(self) -> bool:
+        return self.code in ("running", "succeeded", "starting")

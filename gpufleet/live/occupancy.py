@@ -1,0 +1,77 @@
+"""Who would be harmed by a change to a cluster. The tags are those of `gpufleet.plan.claims`."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+from gpufleet import labels
+from gpufleet.kube import Json, Kube, KubeError, api_path, is_true
+from gpufleet.objects.base import KUEUE_API
+from gpufleet.objects.worker_queues import LAUNCHER_FLAVOR, PATHWAYS_FLAVOR
+from gpufleet.plan.model import PATHWAYS_POOL, SYSTEM_POOL
+
+
+@dataclass(frozen=True)
+class Occupant:
+    title: str
+    tags: frozenset[str]
+    # What to delete to be rid of it.
+    paths: tuple[str, ...] = ()
+
+
+def occupants(kube: Kube, teams: Collection[str], *, on_worker: bool) -> list[Occupant]:
+    """On the manager every job that has not ended; on a worker those that run."""
+    found = [
+        _of_workload(workload, on_worker)
+        for workload in _workloads(kube)
+        if workload["metadata"]["namespace"] in teams
+        and workload["spec"].get("active", True)
+        and not is_true(workload, "Finished")
+        and (is_true(workload, "Admitted") or not on_worker)
+    ]
+    return [*found, *_booked_pods(kube, teams)] if on_worker else found
+
+
+def pool_of_flavor(flavor: str) -> str:
+    stem = flavor.rpartition("-")[0]
+    return {PATHWAYS_FLAVOR: PATHWAYS_POOL}.get(flavor) or {LAUNCHER_FLAVOR: SYSTEM_POOL}.get(
+        stem, stem
+    )
+
+
+def _workloads(kube: Kube) -> list[Json]:
+    try:
+        return kube.items(api_path(KUEUE_API, "workloads"))
+    except KubeError as error:
+        if error.status == 404:  # no Kueue, and so no jobs
+            return []
+        raise
+
+
+def _of_workload(workload: Json, on_worker: bool) -> Occupant:
+    metadata, status = workload["metadata"], workload.get("status", {})
+    team, queue = metadata["namespace"], workload["spec"].get("queueName", "")
+    itself = {"apiVersion": KUEUE_API, "kind": "Workload", "name": metadata["name"]}
+    owner = next(iter(metadata.get("ownerReferences", [])), itself)
+    tags, title = {f"kind:{owner['kind']}"}, f"{owner['kind']} {team}/{owner['name']}"
+    if on_worker:
+        assignments = status.get("admission", {}).get("podSetAssignments", [])
+        flavors = {name for entry in assignments for name in entry.get("flavors", {}).values()}
+        tags |= {f"team:{team}", f"queue:{queue}", *(f"pool:{pool_of_flavor(f)}" for f in flavors)}
+    else:
+        worker = status.get("clusterName")
+        tags |= {f"queue:{team}/{queue}", f"route:{team}/{queue}/{worker}"}
+        title += f" (on {worker})" if worker else " (waiting)"
+    paths = tuple(
+        api_path(obj["apiVersion"], f"{obj['kind'].lower()}s", team, obj["name"])
+        for obj in (owner, itself)
+    )
+    return Occupant(title, frozenset(tags), paths)
+
+
+def _booked_pods(kube: Kube, teams: Collection[str]) -> Iterator[Occupant]:
+    for pod in kube.items(api_path("v1", "pods"), fieldSelector="status.phase=Running"):
+        metadata = pod["metadata"]
+        request = metadata.get("annotations", {}).get(labels.CONSUMES_REQUEST, "")
+        if request.startswith("booking-") and (team := metadata["namespace"]) in teams:
+            tags = frozenset([f"team:{team}", f"booking:{request}"])
+            yield Occupant(f"Pod {team}/{metadata['name']}", tags)

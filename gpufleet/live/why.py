@@ -1,0 +1,186 @@
+"""Follows a job through the manager, the workers and their ProvisioningRequests to one cause."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from gpufleet.check import Report, check_job, read_jobs
+from gpufleet.errors import BadInputError
+from gpufleet.kube import Json, Kube, KubeError, condition, is_true
+from gpufleet.live.causes import Cause
+from gpufleet.live.connect import Clusters
+from gpufleet.live.trail import OnWorker, Trail, on_worker, recent_events
+from gpufleet.plan import Plan
+from gpufleet.plan.model import MANAGER
+
+_TOO_LARGE = {"tooLarge", "podTooLarge", "poolTooSmall", "nodeTooSmall", "tooManyNodes"}
+_SHORTAGES = {
+    "ResourcePoolExhausted": Cause("stock-out", "waits because Google is out of stock"),
+    "QuotaExceeded": Cause("google-quota", "waits because the project's Google quota is used up"),
+}
+_POOL_FULL = Cause("pool-full", "waits because its pool is full")
+_EXPIRED = Cause("booking-expired", "lost its nodes, which went unused until their booking expired")
+_REWRITTEN = Cause("rewritten", "cannot run because the worker rewrites its containers")
+
+
+@dataclass(frozen=True)
+class Answer:
+    cause: Cause
+    worker: str | None = None
+    workers: Mapping[str, Cause] = field(default_factory=dict)
+
+
+def explain(clusters: Clusters, trail: Trail) -> Answer:
+    plan = clusters.plan
+    if cause := _ended(trail.workload):
+        return Answer(cause, trail.worker)
+    queue = plan.teams[trail.team].queues.get(trail.queue)
+    if queue is None:
+        known = ", ".join(plan.teams[trail.team].queues) or "none"
+        text = f"names the queue {trail.queue or '(none)'}, and its team has: {known}"
+        return Answer(Cause("no-such-queue", text))
+    report = None if trail.worker else _offline(plan, trail)
+    if cause := _hopeless(report):
+        return Answer(cause)
+    if not is_true(trail.workload, "QuotaReserved") and (cause := _on_manager(trail)):
+        return Answer(cause)
+
+    def look(name: str, kube: Kube) -> Cause:
+        return _on_worker(plan, name, trail, on_worker(trail, kube), recent_events(trail, kube))
+
+    asked = [trail.worker] if trail.worker in plan.workers else queue.reach.workers
+    causes = {
+        name: Cause("worker-disconnected", f"cannot be followed: {found}")
+        if isinstance(found, KubeError)
+        else found
+        for name, found in clusters.ask(filter(None, asked), look).items()
+    }
+    if any(_is_out_of_sync(event) for event in recent_events(trail, clusters.kube(MANAGER))):
+        causes = {n: _REWRITTEN if c.code == "starting" else c for n, c in causes.items()}
+    ruled_out = _ruled_out(report)
+    relevant = [name for name in causes if name not in ruled_out] or list(causes)
+    chosen = min(relevant, key=lambda name: causes[name].rank)
+    return Answer(causes[chosen], chosen, causes)
+
+
+def _ended(workload: Json) -> Cause | None:
+    if is_true(workload, "Finished"):
+        ending = condition(workload, "Finished")
+        if ending["reason"] == "OutOfSync":
+            return _REWRITTEN
+        if ending["reason"] == "Succeeded":
+            return Cause("succeeded", "has succeeded")
+        return Cause("failed", f"has failed ({ending['message']})")
+    if workload and not workload["spec"].get("active", True):
+        said = condition(workload, "Evicted").get("message", "deactivated")
+        return Cause("deactivated", f"was stopped for good ({said})")
+    return None
+
+
+def _offline(plan: Plan, trail: Trail) -> Report | None:
+    try:
+        (job,) = read_jobs(json.dumps(trail.job), trail.title, plan.frameworks).jobs
+    except BadInputError:  # the server knows fields that this client does not
+        return None
+    return check_job(plan, job)
+
+
+def _ruled_out(report: Report | None) -> set[str]:
+    """A worker that could never take the job says nothing about why it waits."""
+    return {
+        placement.worker.name
+        for placement in (report.placements if report else ())
+        if any(finding.rule != "draining" for finding in placement.obstacles)
+    }
+
+
+def _hopeless(report: Report | None) -> Cause | None:
+    if report is None or report.verdict == "runs":
+        return None
+    obstacles = [found for placement in report.placements for found in placement.obstacles]
+    findings = [*report.problems, *obstacles]
+    if any(finding.rule == "draining" for finding in findings):
+        return None
+    for finding in findings:
+        if finding.rule in _TOO_LARGE:
+            return Cause("too-large", f"is larger than any pool: {finding.message}")
+    # What the front door would refuse today may have passed it under other rules.
+    if report.verdict == "stranded":
+        return Cause("cannot-run", f"can run nowhere: {findings[0].message}")
+    return None
+
+
+def _on_manager(trail: Trail) -> Cause | None:
+    """None between two attempts, when the workers know more."""
+    if not trail.workload:
+        return Cause("starting", "has not been picked up by Kueue yet")
+    waiting = condition(trail.workload, "QuotaReserved").get("message", "")
+    if "quota" in waiting.lower() and "insufficient" in waiting.lower():
+        preempted = "was preempted, and " if is_true(trail.workload, "Preempted") else ""
+        return Cause("team-quota", f"{preempted}waits for its team's {trail.queue} quota")
+    if is_true(trail.workload, "Preempted"):
+        return Cause("team-quota", f"was preempted, and waits for its team's {trail.queue} quota")
+    return None
+
+
+def _on_worker(plan: Plan, name: str, trail: Trail, seen: OnWorker, events: list[Json]) -> Cause:
+    if is_true(seen.workload, "Admitted") and seen.pods:
+        return _of_pods(seen.pods)
+    if any(map(_is_out_of_sync, events)):
+        return _REWRITTEN
+    held = condition(seen.local_queue, "Active").get("status") == "False"
+    if held and not is_true(seen.workload, "Admitted"):
+        return Cause("worker-draining", "is kept out because the worker is draining")
+    for request in seen.requests[-1:]:
+        if cause := _of_request(request):
+            return cause
+    if not is_true(seen.workload, "Admitted") and (cause := _of_last_attempt(events)):
+        return cause
+    if seen.requests and not is_true(seen.requests[-1], "Provisioned"):
+        return Cause("waiting-for-nodes", "waits in Google's queue for nodes")
+    if "insufficient" in condition(seen.workload, "QuotaReserved").get("message", ""):
+        return _POOL_FULL
+    if seen.workload or not is_true(trail.workload, "QuotaReserved"):
+        return Cause("starting", "is about to start")
+    nominated = trail.workload["status"].get("nominatedClusterNames", [])
+    if plan.scheduling.incremental and name not in nominated:
+        return Cause("not-offered", "has not been offered to the worker yet")
+    return Cause("worker-disconnected", "has not arrived, so the manager may be cut off from it")
+
+
+def _of_request(request: Json) -> Cause | None:
+    if is_true(request, "Failed"):
+        failure = condition(request, "Failed")
+        if failure["reason"] == "NodepoolSizeReached":
+            return _POOL_FULL
+        return Cause("request-failed", f"was refused nodes ({failure['message']})")
+    if is_true(request, "BookingExpired"):
+        return _EXPIRED
+    return _SHORTAGES.get(condition(request, "Provisioned").get("reason", ""))
+
+
+def _of_last_attempt(events: list[Json]) -> Cause | None:
+    """A failed request is deleted within seconds, and only its message stays."""
+    for message in (event.get("message", "") for event in reversed(events)):
+        if "Retrying after booking expired" in message:
+            return _EXPIRED
+        if failure := message.partition("Retrying after failure: ")[2]:
+            is_full = "size" in failure.lower()
+            return (
+                _POOL_FULL if is_full else Cause("request-failed", f"was refused nodes ({failure})")
+            )
+    return None
+
+
+def _is_out_of_sync(event: Json) -> bool:
+    text = f"{event.get('reason')} {event.get('message')}".lower()
+    return "outofsync" in text or "out of sync" in text
+
+
+def _of_pods(pods: list[Json]) -> Cause:
+    for pod in (pod for pod in pods if pod["status"]["phase"] == "Pending"):
+        states = [c.get("state", {}) for c in pod["status"].get("containerStatuses", [])]
+        reasons = [state["waiting"].get("reason") for state in states if "waiting" in state]
+        said = condition(pod, "PodScheduled").get("message") or next(iter(reasons), "starting")
+        return Cause("pods-pending", f"has a pod that is still pending ({said.rstrip('.')})")
+    return Cause("running", "is running")

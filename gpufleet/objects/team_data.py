@@ -1,0 +1,60 @@
+"""What a team's jobs need on a worker. MultiKueue copies only the job itself."""
+
+import base64
+from collections.abc import Iterator
+
+from gpufleet.objects.base import Manifest, digest, manifest
+from gpufleet.plan import Plan, Team, Worker
+from gpufleet.plan.model import Bucket
+
+SERVICE_ACCOUNT = "workload"
+# Kubernetes wants both on a volume and its claim, and the driver reads neither.
+_STORAGE_CLASS, _SIZE = "gpufleet-bucket", {"storage": "1Ti"}
+
+
+def team_data(plan: Plan, worker: Worker) -> Iterator[Manifest]:
+    for team in _teams_on(plan, worker):
+        yield manifest("v1", "ServiceAccount", SERVICE_ACCOUNT, namespace=team.name)
+        for name, data in team.data.config_maps.items():
+            yield manifest("v1", "ConfigMap", name, namespace=team.name, data=dict(data))
+        for claim, bucket in team.data.buckets.items() if worker.on_gke else ():
+            yield from _bucket(team.name, claim, bucket)
+
+
+def team_secrets(plan: Plan, worker: Worker) -> Iterator[Manifest]:
+    for team in _teams_on(plan, worker):
+        for name, values in team.data.secrets.items():
+            data = {
+                key: base64.b64encode(value.get_secret_value().encode()).decode()
+                for key, value in values.items()
+            }
+            yield manifest("v1", "Secret", name, namespace=team.name, data=data)
+
+
+def _teams_on(plan: Plan, worker: Worker) -> list[Team]:
+    return [team for team in plan.teams.values() if worker.name in team.workers]
+
+
+def _bucket(team: str, claim: str, bucket: Bucket) -> list[Manifest]:
+    shared = {
+        "accessModes": ["ReadOnlyMany" if bucket.read_only else "ReadWriteMany"],
+        "storageClassName": _STORAGE_CLASS,
+    }
+    volume = {
+        **shared,
+        "capacity": _SIZE,
+        "persistentVolumeReclaimPolicy": "Retain",
+        "claimRef": {"namespace": team, "name": claim},
+        "mountOptions": ["implicit-dirs"],
+        "csi": {
+            "driver": "gcsfuse.csi.storage.gke.io",
+            "volumeHandle": bucket.name,
+            **({"readOnly": True} if bucket.read_only else {}),
+        },
+    }
+    name = f"{team}-{claim}-{digest(volume)}"  # a volume's source cannot change
+    request = {**shared, "resources": {"requests": _SIZE}, "volumeName": name}
+    return [
+        manifest("v1", "PersistentVolume", name, spec=volume),
+        manifest("v1", "PersistentVolumeClaim", claim, namespace=team, spec=request),
+    ]

@@ -1,0 +1,73 @@
+"""Plans a team's buckets, Secrets, ConfigMaps and image repositories."""
+
+import re
+from collections.abc import Mapping
+
+from gpufleet.errors import NO_VALUE
+from gpufleet.plan.findings import Findings
+from gpufleet.plan.model import Bucket, Repository, TeamData
+from gpufleet.spec.teams import TeamSpec
+from gpufleet.stackfile import ENCRYPTED
+
+_BUCKET = re.compile(r"[a-z0-9][-a-z0-9_.]{1,220}[a-z0-9]")
+_KEY = re.compile(r"(?!\.\.|\.$)[-._a-zA-Z0-9]{1,253}")
+_REPOSITORY = re.compile(r"([a-z0-9-]+)-docker\.pkg\.dev/([a-z][-a-z0-9]+)/([a-z][-a-z0-9_.]*)/?")
+
+
+def plan_team_data(path: str, spec: TeamSpec, findings: Findings) -> TeamData:
+    for claim, bucket in spec.buckets.items():
+        at = f"{path}.buckets.{claim}"
+        findings.name(at, claim, 63, digit_first=True)
+        if not _BUCKET.fullmatch(bucket.name):
+            findings.error(f"{at}.name", bucket.name, "not a bucket's name", "Leave out gs://.")
+        if bucket.location and not re.fullmatch(r"[A-Za-z0-9-]+", bucket.location):
+            remedy = "Use a region, or US, EU or ASIA."
+            findings.error(f"{at}.location", bucket.location, "not a location", remedy)
+    _check_entries(f"{path}.secrets", spec.secrets, findings)
+    _check_entries(f"{path}.configMaps", spec.config_maps, findings)
+    for name, entries in spec.config_maps.items():
+        for key in (key for key, value in entries.items() if value == ENCRYPTED):
+            at, message = f"{path}.configMaps.{name}.{key}", "a ConfigMap would reveal it"
+            findings.error(at, NO_VALUE, message, f"Move it to {path}.secrets.")
+    repositories = set()
+    for address in spec.registries:
+        if match := _REPOSITORY.fullmatch(address):
+            repositories.add(Repository(match[2], match[1], match[3]))
+        else:
+            remedy = "Write it as in us-docker.pkg.dev/my-project/images."
+            findings.error(f"{path}.registries", address, "not a repository", remedy)
+    return TeamData(
+        buckets={
+            claim: Bucket(
+                bucket.name, bucket.location and bucket.location.upper(), bucket.read_only
+            )
+            for claim, bucket in sorted(spec.buckets.items())
+        },
+        secrets={name: dict(sorted(keys.items())) for name, keys in sorted(spec.secrets.items())},
+        config_maps={k: dict(sorted(keys.items())) for k, keys in sorted(spec.config_maps.items())},
+        repositories=tuple(sorted(repositories)),
+    )
+
+
+def check_bucket_locations(teams: Mapping[str, TeamSpec], findings: Findings) -> None:
+    first: dict[str, str] = {}
+    for team, spec in sorted(teams.items()):
+        for claim, bucket in spec.buckets.items():
+            location = (bucket.location or "").upper()
+            if location and first.setdefault(bucket.name, location) != location:
+                at = f"teams.{team}.buckets.{claim}.location"
+                message = f"another entry creates {bucket.name} in {first[bucket.name]}"
+                findings.error(at, bucket.location, message, "Remove the key.")
+
+
+def _check_entries(
+    path: str, objects: Mapping[str, Mapping[str, object]], findings: Findings
+) -> None:
+    for name, entries in objects.items():
+        findings.name(f"{path}.{name}", name, 63, digit_first=True)
+        if not entries:
+            findings.error(f"{path}.{name}", NO_VALUE, "empty", "Add a key and its value.")
+        for key in entries:
+            if not _KEY.fullmatch(key):
+                remedy = "Use letters, digits, dots, dashes and underscores."
+                findings.error(f"{path}.{name}", key, "not a key that Kubernetes accepts", remedy)

@@ -1,0 +1,63 @@
+"""What GKE adds to a cluster: some APIs, and disks for volume claims."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from gpufleet import yamlio
+from gpufleet.kube import Json, Kube, KubeError, api_path
+
+# These accept any object: (group, kind, scope).
+_OPEN_KINDS = (
+    ("monitoring.googleapis.com", "PodMonitoring", "Namespaced"),
+    ("networking.gke.io", "Network", "Cluster"),
+    ("networking.gke.io", "GKENetworkParamSet", "Cluster"),
+)
+
+
+def open_crd(group: str, kind: str, scope: str, version: str = "v1") -> Json:
+    plural = f"{kind.lower()}s"
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{plural}.{group}"},
+        "spec": {
+            "group": group,
+            "scope": scope,
+            "names": {"kind": kind, "plural": plural},
+            "versions": [{"name": version, "served": True, "storage": True, "schema": schema}],
+        },
+    }
+
+
+def crds(autoscaler_crds: Path) -> list[Json]:
+    real = autoscaler_crds.glob("*provisioningrequests.yaml")
+    return [
+        *(yamlio.load_mapping(path.read_text(), path.name) for path in real),
+        *(open_crd(*kind) for kind in _OPEN_KINDS),
+    ]
+
+
+def install(kube: Kube, crd: Json) -> bool:
+    try:
+        kube.create(api_path(crd["apiVersion"], "customresourcedefinitions"), crd)
+    except KubeError as error:
+        return error.status == 409
+    return True
+
+
+def provide_disks(kube: Kube, claims: Iterable[Json]) -> None:
+    for claim in claims:
+        spec, metadata = claim["spec"], claim["metadata"]
+        path = api_path("v1", "persistentvolumes")
+        name = f"disk-{metadata['uid']}"
+        if "volumeName" in spec or kube.find(f"{path}/{name}"):
+            continue
+        disk = {
+            "accessModes": spec["accessModes"],
+            "capacity": spec["resources"]["requests"],
+            "storageClassName": spec.get("storageClassName", ""),
+            "claimRef": {key: metadata[key] for key in ("namespace", "name", "uid")},
+            "csi": {"driver": "sandbox.gpufleet.dev", "volumeHandle": name},
+        }
+        kube.create(path, {"metadata": {"name": name}, "spec": disk})

@@ -1,0 +1,213 @@
+"""Team data, `status`, `why`, `logs` and `check` on one fleet. Commands use a member's rights."""
+
+import base64
+import contextlib
+import json
+
+import pytest
+import requests
+
+from gpufleet import labels, yamlio
+from gpufleet.kube import api_path, is_true
+from gpufleet.objects.base import ADMISSION_API
+from gpufleet.sandbox.kubelet import RUN_SECONDS
+from tests import edits, job_table
+from tests.builders import commit_all
+from tests.e2e import checks
+from tests.e2e.fleet import eventually, path_of, throughout
+from tests.jobs import FOR_EVER, example_job, job, jobset, pod
+
+IOWA, VIRGINIA = "us-central1", "us-east4"
+CHANGES = edits.BASE
+MEMBER = edits.BASE["teams.research.members"][0].removeprefix("user:")
+SECRET = "sandbox-secret-for-token"
+
+
+@pytest.fixture
+def as_member(fleet):
+    """Runs a command with only the member's rights."""
+    kubeconfig = json.loads(fleet.home.kubeconfig.read_text())
+    for user in kubeconfig["users"]:
+        user["user"]["token"] = fleet.home.read("members")[MEMBER]
+    path = fleet.folder / "member.kubeconfig"
+    path.write_text(json.dumps(kubeconfig))
+    return lambda *arguments: fleet.command(*arguments, env={"KUBECONFIG": str(path)})
+
+
+@pytest.fixture
+def expect(as_member):
+    def wait_for(submitted, cause):
+        answers = []
+
+        def says_so():
+            run = as_member("why", "-n", "research", submitted.reference, "--json")
+            assert run.output.startswith("{"), run.output
+            answers.append(json.loads(run.output))
+            assert len(answers) < 25, [answer["message"] for answer in answers[-4:]]
+            return answers[-1]["cause"] == cause
+
+        eventually(says_so)
+        return answers[-1]
+
+    return wait_for
+
+
+@contextlib.contextmanager
+def front_door_open(fleet):
+    """As for a job that was submitted before the config changed."""
+    path = api_path(ADMISSION_API, "validatingadmissionpolicybindings", None, "gpufleet-job")
+    fleet.kube().patch(path, {"spec": {"validationActions": ["Audit"]}})
+    try:
+        eventually(lambda: fleet.refusal(job(queue="none")) is None)
+        yield
+    finally:
+        fleet.kube().patch(path, {"spec": {"validationActions": ["Deny"]}})
+        eventually(lambda: fleet.refusal(job(queue="none")))
+
+
+def test_a_teams_secret_is_on_its_workers_only_and_nowhere_in_plain_text(fleet):
+    def stored(cluster, team):
+        found = fleet.kube(cluster).find(path_of("secrets", team, "hub"))
+        return found and base64.b64decode(found["data"]["token"]).decode()
+
+    clusters = ("manager", "iowa", "virginia")
+    assert [stored(cluster, "research") for cluster in clusters] == [None, SECRET, SECRET]
+    assert [stored(cluster, "health") for cluster in clusters] == [None, None, SECRET]
+
+    commit_all(fleet.folder)
+    fleet.must("preview", "--diff", "--show-sames")
+    for command in (
+        ["render", "--cluster", "iowa"],
+        ["plan", "--json"],
+        ["plan", "--against", "HEAD"],
+    ):
+        assert fleet.command(*command).status == 0
+    files = [*(fleet.home.root / "state").rglob("*"), *fleet.home.logs.iterdir()]
+    texts = [path.read_text(errors="replace") for path in files if path.is_file()]
+    texts += [*fleet.transcript, (fleet.folder / "events.jsonl").read_text()]
+    forms = SECRET, base64.b64encode(SECRET.encode()).decode()
+    assert not any(form in text for form in forms for text in texts)
+
+
+@pytest.mark.parametrize("region", [IOWA, VIRGINIA])
+def test_the_checkpoint_example_finds_its_claim_and_account_on_each_worker(fleet, region):
+    manifest = example_job("checkpoint")
+    template = manifest["spec"]["replicatedJobs"][0]["template"]["spec"]["template"]
+    template["spec"]["nodeSelector"] = {labels.REGION: region}
+    template["metadata"]["annotations"][RUN_SECONDS] = "1"
+    assert checks.checked(fleet, manifest).warnings == []
+    worker = fleet.submit(manifest).finish()
+    assert "settings" in fleet.names(worker, "configmaps", "research")
+
+
+def test_the_scrapers_token_reads_kueues_metrics(fleet):
+    (config,) = fleet.home.root.glob("clusters/iowa-*/pods/kueue-*/config.yaml")
+    address = yamlio.load_mapping(config.read_text(), "config")["metrics"]["bindAddress"]
+    secret = fleet.kube("iowa").get(path_of("secrets", labels.KUEUE_NAMESPACE, "gpufleet-metrics"))
+    token = base64.b64decode(secret["data"]["token"]).decode()
+    with requests.Session() as session, pytest.warns(Warning, match="Unverified"):
+        session.trust_env, session.verify = False, False
+        assert session.get(f"https://{address}/metrics").status_code == 401
+        reply = session.get(
+            f"https://{address}/metrics", headers={"Authorization": f"Bearer {token}"}
+        )
+    assert "kueue_cluster_queue_status" in reply.text
+
+
+def test_status_why_and_logs_follow_a_job_to_its_end(fleet, as_member, expect):
+    fleet.set(shortages={IOWA: "stock", VIRGINIA: "stock"})
+    submitted = fleet.submit(jobset(pod(seconds=10), nodes=2))
+    expect(submitted, "stock-out")
+    status = json.loads(fleet.command("status", "--json").output)
+    assert status["healthy"]
+    assert status["teams"]["research"]["h100"]["used"] == 16
+    assert status["workers"]["iowa"]["requests"][0]["reason"] == "ResourcePoolExhausted"
+    assert "gpufleet why" in as_member("logs", "-n", "research", submitted.reference).output
+    assert as_member("status").status == 3
+
+    fleet.set(shortages={IOWA: "quota", VIRGINIA: "stock"})
+    assert expect(submitted, "google-quota")["workers"]["virginia"]["cause"] == "stock-out"
+    fleet.set(shortages={IOWA: "quota"})
+    submitted.run(pods=2)
+    pods = submitted.pods("virginia")
+    assert expect(submitted, "running")["worker"] == "virginia"
+    streamed = as_member("logs", "--follow", "-n", "research", submitted.reference).output
+    assert all(f"[{name}] main exited with status 0" in streamed for name in pods)
+
+    submitted.finish()
+    expect(submitted, "succeeded")
+    eventually(lambda: not fleet.items("virginia", "pods", "research"))
+    later = as_member("logs", "-n", "research", submitted.reference).output
+    assert "gcloud logging read" in later
+    assert 'cluster_name="dev-virginia"' in later
+
+
+def test_why_tells_a_full_pool_from_team_quota(fleet, expect):
+    fleet.submit(job(pod(seconds=FOR_EVER, region=VIRGINIA), nodes=4)).run()
+    assert expect(fleet.submit(job(pod(region=VIRGINIA))), "pool-full")["worker"] == "virginia"
+    expect(fleet.submit(job(nodes=8)), "team-quota")
+
+
+def test_why_sees_a_pool_that_is_full_of_a_finished_jobs_nodes(fleet, expect):
+    fleet.set(idle_seconds=FOR_EVER)
+    fleet.submit(job(pod(region=VIRGINIA), nodes=4)).finish()
+    expect(fleet.submit(job(pod(region=VIRGINIA))), "pool-full")
+
+
+def test_why_sees_an_expired_booking(fleet, expect):
+    fleet.set(booking_seconds=0)
+    expect(fleet.submit(job(pod(region=IOWA))), "booking-expired")
+
+
+def test_why_explains_jobs_that_got_past_the_front_door(fleet, expect):
+    rewritten = pod(region=VIRGINIA)
+    del rewritten["spec"]["containers"][0]["securityContext"]
+    with front_door_open(fleet):
+        jobs = [fleet.submit(it) for it in (job(queue="h200"), job(nodes=11), job(rewritten))]
+    for submitted, cause in zip(jobs, ["no-such-queue", "too-large", "rewritten"], strict=True):
+        expect(submitted, cause)
+
+
+def test_why_sees_a_draining_and_a_disconnected_worker(fleet, expect):
+    queue = path_of("clusterqueues", None, "h100")
+    fleet.kube("virginia").patch(queue, {"spec": {"stopPolicy": "Hold"}})
+    held = fleet.submit(job(pod(region=VIRGINIA)))
+    expect(held, "worker-draining")
+    held.delete()
+    fleet.kube("virginia").patch(queue, {"spec": {"stopPolicy": "None"}})
+
+    secret = path_of("secrets", labels.KUEUE_NAMESPACE, "virginia-kubeconfig")
+    link, data = path_of("multikueueclusters", None, "virginia"), fleet.kube().get(secret)["data"]
+    fleet.kube().patch(secret, {"data": {"kubeconfig": "e30="}})
+    try:
+        eventually(lambda: not is_true(fleet.kube().get(link), "Active"))
+        expect(fleet.submit(job(pod(region=VIRGINIA))), "worker-disconnected")
+    finally:
+        fleet.kube().patch(secret, {"data": data})
+        eventually(lambda: is_true(fleet.kube().get(link), "Active"))
+
+
+@pytest.mark.parametrize("name", job_table.REFUSED)
+def test_check_refuses_what_the_api_server_refuses(fleet, name):
+    manifest = job_table.REFUSED[name]
+    report, refusal = checks.checked(fleet, manifest), fleet.refusal(manifest)
+    assert (report.verdict, bool(refusal)) == ("refused", True)
+    if "gpufleet refused" in refusal:
+        assert report.problems[0].message in refusal
+
+
+def test_check_agrees_with_kueue_on_what_runs_where_and_on_quantities(fleet):
+    submitted = {name: fleet.submit(manifest) for name, manifest in job_table.RUNS.items()}
+    for name, manifest in job_table.RUNS.items():
+        report = checks.checked(fleet, manifest)
+        checks.assert_quantities_match(report, submitted[name])
+        assert submitted[name].finish() in report.workers, name
+
+
+def test_what_check_calls_stranded_is_accepted_and_never_starts(fleet):
+    submitted = [fleet.submit(manifest) for manifest in job_table.STRANDED.values()]
+    verdicts = {checks.checked(fleet, manifest).verdict for manifest in job_table.STRANDED.values()}
+    assert verdicts == {"stranded"}
+    assert fleet.submit(job(pod(region=VIRGINIA), team="product")).finish()
+    throughout(lambda: not any(s.pods(w) for s in submitted for w in fleet.workers), 3)
+    assert not any(s.completed for s in submitted)

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo lint test e2e
+.PHONY: install demo lint test e2e bench docs
 
 install: .venv/.installed
 
@@ -31,3 +31,9 @@ test: .venv/.dev-installed
 
 e2e: .venv/.dev-installed
 	$(BIN)/pytest --verbose --durations 10 tests/e2e
+
+bench: install
+	$(BIN)/python -m benchmarks
+
+docs: install
+	$(BIN)/python docs/generate.py

@@ -11,6 +11,7 @@ from gpufleet.errors import BadInputError, suggest
 
 # Stands in for a `secure:` value, which only the stack's secrets provider can decrypt.
 ENCRYPTED = "[encrypted]"
+NEEDED_IN_PLAIN = "encrypted, but the plan needs it"
 _SUFFIXES = (".yaml", ".yml")
 
 
@@ -30,7 +31,7 @@ class StackConfig:
     def from_files(
         cls, stack: str, project: Mapping[str, Any], settings: Mapping[str, Any]
     ) -> "StackConfig":
-        """Lays a parsed `Pulumi.<stack>.yaml` over the defaults in a parsed `Pulumi.yaml`."""
+        """A key of the stack's file replaces the default in `Pulumi.yaml` whole, as in Pulumi."""
         if settings.get("environment"):
             raise BadInputError(
                 f"Stack {stack} imports the Pulumi ESC environment "
@@ -47,7 +48,7 @@ class StackConfig:
             if isinstance(declared, dict):
                 default = declared.get("value", declared.get("default"))
             if default is not None:
-                values[key] = _overlay(default, values.get(key))
+                values.setdefault(key, default)
         return cls(stack, {key: _decode(value) for key, value in values.items()})
 
 
@@ -111,12 +112,6 @@ def _config_block(document: Mapping[str, Any], project: str, source: str) -> dic
             raise BadInputError(f"{source}: {full_key} is set twice, once without its prefix.")
         values[full_key] = value
     return values
-
-
-def _overlay(default: Any, value: Any) -> Any:
-    if isinstance(default, dict) and isinstance(value, dict):
-        return {key: _overlay(default.get(key), value.get(key)) for key in {**default, **value}}
-    return default if value is None else value
 
 
 def _hide_secure(value: Any) -> Any:

@@ -38,7 +38,7 @@ def edited(changes=None, base="dev"):
 
 def plan_of(changes=None, base="dev"):
     stack = base if isinstance(base, str) else "dev"
-    return plan_from_config(StackConfig(stack, edited(changes, base)))
+    return plan_from_config(StackConfig.from_files(stack, {}, {"config": edited(changes, base)}))
 
 
 def write_stack(folder, config, stack="dev"):

@@ -44,7 +44,7 @@ DESTRUCTIVE = {
     },
     "a pool's capacity": {"workers.iowa.pools.l4.capacity": "spot"},
     "a pool and a team removed": {"workers.iowa.pools.l4": REMOVE, "teams.product": REMOVE},
-    "a worker removed": {"workers.virginia": REMOVE},
+    "a worker removed": {"workers.virginia": REMOVE, "teams.health.workers": ["iowa"]},
     "an index": {"workers.iowa.index": 5},
     "a mode": {"workers.virginia.mode": "standard"},
     "the manager's region": {"manager.region": "us-east4"},

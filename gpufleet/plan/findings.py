@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterable
 
-from gpufleet.errors import Problem, suggest
+from gpufleet.errors import NO_VALUE, Problem, suggest
 from gpufleet.plan.model import PlanWarning
+from gpufleet.stackfile import ENCRYPTED, NEEDED_IN_PLAIN
 
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?")
 _PROJECT_ID = re.compile(r"([a-z0-9.-]+:)?[a-z][-a-z0-9]{0,28}[a-z0-9]")
@@ -17,6 +18,8 @@ class Findings:
         self._dropped = set(dropped)
 
     def error(self, path: str, value: object, message: str, remedy: str) -> None:
+        if value == ENCRYPTED:
+            value, message, remedy = NO_VALUE, NEEDED_IN_PLAIN, "Set it in plain text."
         # A value that was dropped as malformed has been reported, and would now look missing.
         if not self.dropped(path):
             self.problems.append(Problem(path, value, message, remedy))

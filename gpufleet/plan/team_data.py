@@ -65,8 +65,6 @@ def _check_entries(
 ) -> None:
     for name, entries in objects.items():
         findings.name(f"{path}.{name}", name, 63, digit_first=True)
-        if not entries:
-            findings.error(f"{path}.{name}", NO_VALUE, "empty", "Add a key and its value.")
         for key in entries:
             if not _KEY.fullmatch(key):
                 remedy = "Use letters, digits, dots, dashes and underscores."

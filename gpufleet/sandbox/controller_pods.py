@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from gpufleet import yamlio
+from gpufleet.frameworks import TRAINER
 from gpufleet.kube import Json, api_path
 from gpufleet.sandbox.control_plane import ControlPlane
 from gpufleet.sandbox.home import write_atomically
@@ -149,6 +150,10 @@ class JobSetPod(ControllerPod):
 
 class TrainerPod(ControllerPod):
     def _localise(self, config: Json) -> None:
+        # It exits if its CRDs, which come in the same release, are not served yet. On GKE the
+        # image takes longer than they do.
+        for plural in ("trainjobs", "trainingruntimes", "clustertrainingruntimes"):
+            self._plane.kube.get(api_path(TRAINER.api_version, plural))
         super()._localise(config)
         del config["webhook"]["certDir"]  # it has no such setting
         config.pop("featureGates", None)  # its status server would listen on every interface

@@ -10,7 +10,7 @@ from pydantic_core import ErrorDetails
 
 from gpufleet.errors import NO_VALUE, Problem, suggest
 from gpufleet.spec.fleet import FleetSpec
-from gpufleet.stackfile import ENCRYPTED, StackConfig
+from gpufleet.stackfile import ENCRYPTED, NEEDED_IN_PLAIN, StackConfig
 
 Location = tuple[str | int, ...]
 
@@ -116,10 +116,10 @@ def _problem(detail: ErrorDetails) -> Problem:
         known = _keys(_model_at(location[:-1]))
         remedy = suggest(str(location[-1]), known, noun="The keys here are")
         return Problem(path, NO_VALUE if _may_be_secret(value) else value, "unknown key", remedy)
-    if _SECRET_KEYS & set(location[2:]) or location[1:3] == ("existing", "kubeconfig"):
+    if _SECRET_KEYS & set(location[2:]):
         value = NO_VALUE
     if value == ENCRYPTED:
-        return Problem(path, NO_VALUE, "encrypted, but the plan needs it", "Set it in plain text.")
+        return Problem(path, NO_VALUE, NEEDED_IN_PLAIN, "Set it in plain text.")
     if kind == "literal_error":
         choices = re.findall(r"'([^']*)'", context["expected"])
         return Problem(path, value, "not a known value", suggest(str(value), choices))

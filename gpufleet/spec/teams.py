@@ -72,10 +72,10 @@ class TeamSpec(QueueRulesSpec):
     buckets: dict[str, BucketSpec] = Field(
         {}, max_length=50, description="By the name of the volume claim that jobs mount."
     )
-    secrets: dict[str, dict[str, Secret]] = Field(
+    secrets: dict[str, Annotated[dict[str, Secret], Field(min_length=1)]] = Field(
         {}, max_length=50, description="Secrets by name, with their keys and secure values."
     )
-    config_maps: dict[str, dict[str, Text]] = Field(
+    config_maps: dict[str, Annotated[dict[str, Text], Field(min_length=1)]] = Field(
         {}, max_length=50, description="ConfigMaps by name, with their keys and values."
     )
     registries: list[str] = Field(

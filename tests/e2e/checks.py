@@ -9,7 +9,7 @@ from gpufleet.kube import is_true
 from gpufleet.objects import cluster_objects
 from gpufleet.plan import plan_from_config
 from gpufleet.quantity import parse_quantity
-from gpufleet.stackfile import StackConfig
+from gpufleet.stackfile import read_stack
 from tests.e2e.engine import PARALLEL
 from tests.e2e.fleet import eventually
 
@@ -44,14 +44,14 @@ def strict_validation(fleet, cluster, objects):
 
 
 def assert_strictly_valid(fleet):
-    plan = plan_from_config(StackConfig(fleet.name, fleet.config))
+    plan = plan_from_config(read_stack(fleet.folder, fleet.name))
     for name, cluster in plan.clusters.items():
         run = strict_validation(fleet, name, cluster_objects(plan, cluster))
         assert run.status == 0, run.output
 
 
 def checked(fleet, manifest):
-    plan = plan_from_config(StackConfig(fleet.name, fleet.config))
+    plan = plan_from_config(read_stack(fleet.folder, fleet.name))
     (job,) = read_jobs(json.dumps(manifest), "job", plan.frameworks).jobs
     return check_job(plan, job)
 

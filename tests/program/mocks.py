@@ -2,12 +2,17 @@
 
 import asyncio
 import base64
+import contextlib
 import contextvars
 import json
+import os
 import runpy
+import tempfile
 from dataclasses import dataclass
 from functools import cache, cached_property
+from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import pulumi
 from google.protobuf.json_format import MessageToDict
@@ -15,6 +20,9 @@ from pulumi.runtime import mocks, rpc, settings
 from pulumi.runtime.proto import engine_pb2
 from pulumi.runtime.stack import run_in_stack
 
+from gpufleet import yamlio
+from gpufleet.kubeconfig import token_kubeconfig
+from gpufleet.objects.base import binding, cluster_role, manifest
 from tests.builders import ROOT, edited, example_config
 
 CLUSTER = "gcp:container/cluster:Cluster"
@@ -22,6 +30,7 @@ NODE_POOL = "gcp:container/nodePool:NodePool"
 RELEASE = "kubernetes:helm.sh/v3:Release"
 # Every worker's token starts with this.
 TOKEN = "mock-worker-token"
+ADMIN_TOKEN = "mock-admin-token"
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,8 +127,38 @@ def run_program(program, config=None, *, stack="dev", project="gpufleet", output
         await run_in_stack(program if callable(program) else lambda: runpy.run_path(str(program)))
 
     # The SDK keeps its state in context variables, so each run gets a context of its own.
-    contextvars.Context().run(asyncio.run, run())
+    with _nothing_real():
+        contextvars.Context().run(asyncio.run, run())
     return Run(monitor.recorded, *monitor.stack_outputs, monitor.invokes, logs)
+
+
+@contextlib.contextmanager
+def _nothing_real():
+    """No download, and a home folder with a kubeconfig for the `existing` example."""
+
+    def download(url, digest):
+        name = url.rpartition("/")[2].removesuffix(".yaml")
+        if name != "mpi-operator":
+            return yamlio.dump(manifest("apps/v1", "DaemonSet", name, namespace="kube-system"))
+        pod = {"template": {"spec": {"containers": [{"name": name, "args": []}]}}}
+        return yamlio.dump(
+            manifest("v1", "Namespace", name),
+            manifest("v1", "CustomResourceDefinition", "mpijobs.kubeflow.org", spec={}),
+            manifest("v1", "ServiceAccount", name, namespace=name),
+            cluster_role(name, []),
+            binding(cluster_role(name, []), []),
+            manifest("apps/v1", "Deployment", name, namespace=name, spec=pod),
+        )
+
+    merged = {"clusters": [], "users": [], "contexts": []}
+    for name in ("kind-manager", "kind-lab"):
+        one = json.loads(token_kubeconfig(name, f"https://{name}.invalid", "Q0E=", ADMIN_TOKEN))
+        merged = {key: [*entries, *one[key]] for key, entries in merged.items()}
+    with tempfile.TemporaryDirectory() as home:
+        (Path(home) / ".kube").mkdir()
+        (Path(home) / ".kube" / "config").write_text(json.dumps(merged))
+        with patch.dict(os.environ, HOME=home), patch("components.manifests._download", download):
+            yield
 
 
 def run_fleet(changes=None, base="dev"):
@@ -197,10 +236,18 @@ class _Cloud(pulumi.runtime.Mocks):
         self._further_outputs = further_outputs or (lambda args: None)
 
     def call(self, args):
+        if args.token == "gcp:organizations/getProject:getProject":
+            return {"number": "123456789012"}
+        if args.token == "gcp:container/getCluster:getCluster":
+            return {
+                "endpoint": f"{args.args['name']}.invalid",
+                "masterAuths": [{"clusterCaCertificate": _encoded("their CA")}],
+            }
         if args.token != "kubernetes:helm:template":
             raise AssertionError(f"Unexpected invoke of {args.token}")
         spec = {"group": "jobset.x-k8s.io", "names": {"kind": "JobSet"}}
-        return {"result": [{"metadata": {"name": "jobsets.jobset.x-k8s.io"}, "spec": spec}]}
+        names = ["jobsets.jobset", "podgroups.scheduling", "elasticquotas.scheduling"]
+        return {"result": [{"metadata": {"name": f"{n}.x-k8s.io"}, "spec": spec} for n in names]}
 
     def new_resource(self, args):
         state = {**args.inputs, **_computed(args), **(self._further_outputs(args) or {})}
@@ -227,6 +274,8 @@ def _computed(args):
         return {"id": account, "name": account, "email": email, "member": f"serviceAccount:{email}"}
     if args.typ == "gcp:projects/iAMCustomRole:IAMCustomRole":
         return {"name": f"{project}/roles/{inputs['roleId']}"}
+    if args.typ.startswith("gcp:iam/workloadIdentityPool"):
+        return {"name": f"projects/1/locations/global/workloadIdentityPools/{args.name}"}
     if args.typ == RELEASE:
         return {"status": {"status": "deployed", "revision": 1}}
     if inputs.get("type") == "kubernetes.io/service-account-token":

@@ -10,6 +10,9 @@ import pytest
 from tests.builders import EXAMPLE_STACKS, plan_of
 from tests.program.mocks import CLUSTER, NODE_POOL, run_example, run_fleet
 
+stacks_with_new_clusters = pytest.mark.parametrize(
+    "stack", [s for s in EXAMPLE_STACKS if s != "existing"]
+)
 every_stack = pytest.mark.parametrize("stack", EXAMPLE_STACKS)
 
 
@@ -32,7 +35,7 @@ def test_the_dev_stack_has_three_clusters_in_one_network():
     assert [kinds[kind] for kind in ("Network", "Subnetwork", "RouterNat")] == [1, 3, 2]
 
 
-@every_stack
+@stacks_with_new_clusters
 def test_clusters_are_private_and_reached_by_dns(stack):
     run, plan = run_example(stack), plan_of(base=stack)
     for name, planned in plan.clusters.items():
@@ -68,12 +71,12 @@ def test_prod_is_protected_and_keeps_its_maintenance_settings():
         assert [e["startTime"] for e in policy["maintenanceExclusions"]] == ["2027-03-01T00:00:00Z"]
 
 
-@every_stack
+@stacks_with_new_clusters
 def test_address_ranges_do_not_overlap(stack):
     ranges = [
         IPv4Network(block["ipCidrRange"])
         for subnet in run_example(stack).all("Subnetwork")
-        for block in (subnet.inputs, *subnet.inputs["secondaryIpRanges"])
+        for block in (subnet.inputs, *subnet.inputs.get("secondaryIpRanges", ()))
     ]
     assert len(ranges) >= 4
     assert not [pair for pair in combinations(ranges, 2) if pair[0].overlaps(pair[1])]
@@ -90,7 +93,10 @@ def test_every_node_runs_as_the_fleets_own_account(stack):
             nodes = resource.inputs["clusterAutoscaling"]["autoProvisioningDefaults"]
         assert nodes["serviceAccount"] == email
     grants = [g.inputs for g in run.all("IAMMember") if g.inputs["member"].endswith(email)]
-    assert [grant["role"] for grant in grants] == ["roles/container.defaultNodeServiceAccount"]
+    assert {grant["role"] for grant in grants} == {
+        "roles/container.defaultNodeServiceAccount",
+        "roles/serviceusage.serviceUsageConsumer",
+    }
 
 
 def test_the_dev_stack_starts_within_a_new_projects_ssd_quota():

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import zlib
 
 import pytest
 import yaml
@@ -20,8 +21,9 @@ def test_nothing_can_land_in_the_current_kubectl_context(stack):
     run = run_example(stack)
     providers = {provider.urn for provider in run.all(PROVIDER) if provider.inputs["kubeconfig"]}
     assert {resource.provider for resource in run.kubernetes} <= providers
-    (render,) = run.invokes
-    assert render.provider.rpartition("::")[0] in providers
+    renders = [invoke for invoke in run.invokes if invoke.tok.startswith("kubernetes:")]
+    assert renders
+    assert {render.provider.rpartition("::")[0] for render in renders} <= providers
 
 
 @every_stack
@@ -36,11 +38,8 @@ def test_each_cluster_gets_the_objects_that_render_prints(stack):
         }
         for obj in cluster_objects(plan, cluster):
             assert registered.pop(key_of(obj)) == obj
-        assert {key.kind for key in registered} <= {
-            "CustomResourceDefinition",
-            "Namespace",
-            "Secret",
-        }
+        if not (cluster.controllers.extras or cluster.existing):
+            assert {key.kind for key in registered} == {"Namespace", "Secret"}
 
 
 def test_pulumi_reaches_a_cluster_by_dns_without_a_stored_token():
@@ -143,5 +142,5 @@ def test_jobsets_crd_follows_its_chart():
     jobset = next(r.inputs for r in run.all(RELEASE) if r.inputs["name"] == "jobset")
     assert (request["chart"], request["version"]) == (jobset["chart"], jobset["version"])
     assert jobset["skipCrds"]
-    crds = run.all("CustomResourceDefinition")
-    assert [crd.inputs["spec"]["names"]["kind"] for crd in crds] == ["JobSet"] * 3
+    specs = [zlib.decompress(base64.b64decode(crd.inputs["spec"])) for crd in run.all("Crd")]
+    assert [json.loads(spec)["names"]["kind"] for spec in specs] == ["JobSet"] * 3

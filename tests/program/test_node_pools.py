@@ -24,6 +24,8 @@ VARIATIONS = {
     "old-driver": h100(driver="default"),
     "compact": h100("on-demand", compact=True, zones=ONE_ZONE),
     "shared": h100("reservation", zones=ONE_ZONE, reservation={"name": "r", "project": "owner-1"}),
+    "sliced": {"machine": "g2-standard-8", "capacity": "spot", "maxNodes": 1, "sharing": 4},
+    "tcpx": h100(gpuDirect=True),
     "ssd": {"machine": "g2-standard-24", "capacity": "spot", "maxNodes": 2, "localSsd": True},
 }
 
@@ -31,6 +33,8 @@ VARIATIONS = {
 def worker_with(machine, mode):
     zone = (machine.zones or machine.limited_zones or ONE_ZONE)[0]
     pool = {"machine": machine.name, "capacity": mode, "maxNodes": 2, "zones": [zone]}
+    if "2x2" in machine.slices or "2x2x2" in machine.slices:  # DWS queues only several hosts
+        pool["topology"] = machine.slices[1] if mode == "queued" else None
     if mode == "reservation":
         pool["reservation"] = {"name": "held"}
     return worker_in(region_of(zone), {f"{machine.name}-{mode}": pool})
@@ -59,7 +63,9 @@ def registered():
         for name, worker in plan.workers.items():
             StandardWorker(name, plan, worker, subnet, account)
 
-    return {pool.inputs["name"]: pool for pool in run_program(program).all(NODE_POOL)}
+    return {
+        pool.inputs["name"].removesuffix("-0"): pool for pool in run_program(program).all(NODE_POOL)
+    }
 
 
 def pools_sold(*modes):
@@ -106,16 +112,16 @@ def test_dws_pools_follow_gkes_rules(mode):
         assert nodes["flexStart"] is True
         assert pool.get("queuedProvisioning") == ({"enabled": True} if mode == "queued" else None)
         assert pool["initialNodeCount"] == 0
-        assert pool["autoscaling"] == {
-            "totalMinNodeCount": 0,
-            "totalMaxNodeCount": 2,
-            "locationPolicy": "ANY",
-        }
+        size = {"totalMinNodeCount": 0, "totalMaxNodeCount": 2}
+        if is_slice := "tpuTopology" in pool.get("placementPolicy", {}):
+            size = {"minNodeCount": 0, "maxNodeCount": 2}
+        assert pool["autoscaling"] == {**size, "locationPolicy": "ANY"}
         assert nodes["reservationAffinity"] == {"consumeReservationType": "NO_RESERVATION"}
         assert pool["management"] == {"autoRepair": False, "autoUpgrade": True}
-        assert not {"nodeCount", "upgradeSettings", "placementPolicy"} & set(pool)
+        assert not {"nodeCount", "upgradeSettings"} & set(pool)
+        assert is_slice or not ("placementPolicy" in pool or "labels" in nodes)
         # GKE adds the taints and labels; declared ones would show as drift.
-        assert not {"spot", "maxRunDuration", "taints", "labels"} & set(nodes)
+        assert not {"spot", "maxRunDuration", "taints"} & set(nodes)
 
 
 def test_a_cluster_with_dws_pools_also_has_an_ordinary_one():

@@ -4,7 +4,7 @@ from itertools import pairwise, permutations
 
 import pytest
 
-from gpufleet.objects.base import key_of, references
+from gpufleet.objects.base import Key, key_of, references
 from tests.builders import EXAMPLE_STACKS, REMOVE, h100, plan_of
 from tests.program.mocks import CLUSTER, NODE_POOL, RELEASE, run_example, run_fleet
 
@@ -39,7 +39,7 @@ def test_a_worker_is_built_from_the_network_to_its_queues(worker):
         run.all("Network"),
         [run.one("Subnetwork", worker)],
         [run.one(CLUSTER, worker)],
-        [run.one("CustomResourceDefinition", f"{worker}/jobsets.jobset.x-k8s.io")],
+        [run.one("Crd", f"{worker}/jobsets.jobset.x-k8s.io")],
         release(run, worker, "jobset"),
         release(run, worker, "kueue"),
         [run.one("Readiness", f"{worker}/webhook")],
@@ -89,7 +89,7 @@ def test_an_object_comes_after_all_that_it_names(stack):
     for cluster in run.all(CLUSTER):
         objects = {key_of(r.inputs): r for r in inside(run, cluster.name) if r.type != RELEASE}
         for resource in objects.values():
-            for key in references(resource.inputs):
+            for key in set(references(resource.inputs)) - {Key("Namespace", "kube-system")}:
                 assert objects[key] in run.before(resource), (resource, key)
 
 
@@ -149,3 +149,40 @@ def test_twenty_workers_take_no_more_google_steps_than_two():
     assert len(twenty.all(CLUSTER)) == 21
     # API, network, subnet, cluster, pool.
     assert longest_google_chain(twenty) == longest_google_chain(run_example("dev")) == 5
+
+
+@every_stack
+def test_the_managers_guard_is_deleted_before_anything_else(stack):
+    run = run_example(stack)
+    guard = run.one("JobGuard", f"{stack}/manager/jobs")
+    others = {r for r in run.custom if r is not guard and not r.name.endswith("/charts")}
+    assert others - run.before(guard) == set()
+
+
+@every_stack
+def test_nothing_in_a_cluster_changes_before_its_guard(stack):
+    run = run_example(stack)
+    for cluster in plan_of(base=stack).clusters:
+        name = f"{stack}/{cluster}"
+        guarded = [*inside(run, name), *run.all(NODE_POOL, f"{name}/")]
+        assert_in_order(run, [run.one("ChangeGuard", f"{name}/changes")], guarded)
+
+
+def test_workers_learn_a_job_kind_before_the_manager_watches_it():
+    run = run_example("training")
+    prepared = [
+        *run.all("ClusterRoleBinding", "training/iowa/gpufleet-multikueue-"),
+        run.one("Crd", "training/iowa/mpijobs.kubeflow.org"),
+        *release(run, "training/iowa", "kueue"),
+    ]
+    assert len(prepared) == 4
+    assert_in_order(run, prepared, release(run, "training/manager", "kueue"))
+    assert_in_order(
+        run,
+        release(run, "training/iowa", "scheduler-plugins"),
+        [
+            *release(run, "training/iowa", "kubeflow-trainer"),
+            *inside(run, "training/iowa", "Deployment"),
+        ],
+        release(run, "training/iowa", "kueue"),
+    )

@@ -2,14 +2,25 @@ import pytest
 
 from gpufleet.errors import ConfigError
 from tests.builders import REMOVE, edited, h100, plan_of, write_stack
+from tests.edits import L4
 
 POOL = "workers.iowa.pools.h100"
+GANG = {"frameworks": ["mpi"], "workers.iowa.gangScheduler": "coscheduling"}
 
 
 def problems(changes):
     with pytest.raises(ConfigError) as error:
         plan_of(changes)
     return [str(problem) for problem in error.value.problems]
+
+
+def booking(**settings):
+    return {"workers.iowa.bookings.b": {"pool": "h100", "team": "product", "nodes": 1, **settings}}
+
+
+def tpu(**settings):
+    pool = {"machine": "ct6e-standard-4t", "capacity": "spot", "maxNodes": 4, **settings}
+    return {"workers.iowa.pools.tpu": pool}
 
 
 def many_workers(count):
@@ -77,6 +88,32 @@ def many_workers(count):
         ({"kueue.version": "0.20.0"}, 'kueue.version = "0.20.0"', "not been checked"),
         ({"kueue.workerOrder": ["iowa"]}, "kueue.workerOrder", "dispatcher: incremental"),
         ({"network.supernet": "8.0.0.0/8"}, "network.supernet", "not a private range"),
+        ({"workers.iowa.existing": {"kueue": True}}, "workers.iowa.existing", "either the name"),
+        ({"manager.existing": {"name": "m"}}, "manager.existing.addresses", "pod ranges"),
+        ({f"{POOL}.existing": True}, f"{POOL}.existing", "only an existing Standard"),
+        ({"workers.iowa.existing": {"name": "dev-manager"}}, "workers.iowa", "same cluster"),
+        (booking(nodes=11), "workers.iowa.bookings.b.nodes", "10 nodes left"),
+        (booking(nodes=5), "teams.research.quota.h100", "hold 72"),
+        (booking(maxRunDuration="8d"), "workers.iowa.bookings.b.maxRunDuration", "10m to 7d"),
+        (booking(team="reserch"), "workers.iowa.bookings.b.team", "Did you mean research?"),
+        ({"teams.product.buckets.b.name": "gs://b"}, "teams.product.buckets.b", "Leave out gs://"),
+        ({"teams.product.registries": ["gcr.io/x"]}, "teams.product.registries", "docker.pkg.dev"),
+        ({"frameworks": ["traner"]}, "frameworks", "Did you mean trainer?"),
+        ({"trainer": {"images": {"torch": "x"}}}, "trainer", "Add trainer to"),
+        ({"workers.iowa.gangScheduler": "volcano"}, "workers.iowa.gang", "Add mpi or trainer"),
+        (
+            {**GANG, "workers.virginia.gangScheduler": "volcano"},
+            "workers.virginia.gang",
+            "Autopilot",
+        ),
+        ({**GANG, "workers.iowa.pools.l4": L4}, "workers.iowa.gangScheduler", "would never grow"),
+        ({"workers.iowa.gpuOperator": True}, "workers.iowa.gpuOperator", "GKE manages"),
+        ({"workers.iowa.pathways": True}, "workers.iowa.pathways", "no TPU pool"),
+        ({"workers.virginia.pools.h100.gpuDirect": True}, "workers.virginia", "Standard cluster"),
+        ({f"{POOL}.gpuDirect": True, f"{POOL}.sharing": 2}, f"{POOL}.sharing", "without GPUDirect"),
+        (tpu(topology="3x3"), "workers.iowa.pools.tpu.topology", "Use one of: 2x2, 2x4"),
+        (tpu(topology="4x4", maxNodes=6), "workers.iowa.pools.tpu.maxNodes", "multiple of 4"),
+        (tpu(capacity="queued"), "workers.iowa.pools.tpu.capacity", "several hosts"),
         ({"gcp:project": REMOVE}, "gcp:project", "missing"),
     ],
 )
@@ -111,3 +148,16 @@ def test_the_command_line_exits_with_2_and_no_traceback(cli, tmp_path, monkeypat
     result = cli("plan")
     assert (result.status, result.out) == (2, "")
     assert result.err.startswith("The stack config has 1 problem:")
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"teams.product.secrets.hub": "s3cret"},
+        {"teams.product.secrets.hub.token": ["s3cret"]},
+        {"teams.product.secret.hub.token": "s3cret"},
+        {"teams.product": [{"secrets": {"hub": {"token": "s3cret"}}}]},
+    ],
+)
+def test_a_misplaced_secret_is_not_echoed(changes):
+    assert "s3cret" not in " ".join(problems(changes))

@@ -57,6 +57,10 @@ def test_the_default_ladder_is_reservation_queued_spot():
     ("changes", "code"),
     [
         ({**PLAIN, "workers.iowa.pools.spot": h100("spot")}, "no-provisioning-check"),
+        (
+            {**PLAIN, "frameworks": ["mpi"], "workers.iowa.gangScheduler": "volcano"},
+            "gang-with-dws",
+        ),
         ({"manager.mode": "autopilot"}, "autopilot-manager"),
         ({"workers.iowa.state": "draining"}, "guarantees-above-active-capacity"),
         ({"teams.research.quota.h100.limit": 500}, "limit-above-capacity"),

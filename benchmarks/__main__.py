@@ -1,0 +1,19 @@
+"""Prints the rows of the table in docs/benchmarks.md. Name benchmarks to run only those."""
+
+import sys
+
+from benchmarks import deploying, planning, previewing, throughput
+
+BENCHMARKS = {
+    "plan": planning.run,
+    "preview": previewing.run,
+    "size": previewing.sizes,
+    "up": deploying.run,
+    "jobs": throughput.run,
+}
+
+if unknown := set(sys.argv[1:]) - set(BENCHMARKS):
+    sys.exit(f"No benchmark {', '.join(unknown)}. There are: {', '.join(BENCHMARKS)}.")
+for name in sys.argv[1:] or BENCHMARKS:
+    for work, result in BENCHMARKS[name]():
+        print(f"| {work} | {result} |", flush=True)

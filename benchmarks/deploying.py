@@ -1,0 +1,112 @@
+"""The dev stack from nothing: `up`, against helm and kubectl on one cluster after another."""
+
+import base64
+import contextlib
+import json
+import statistics
+import subprocess
+import threading
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from benchmarks.common import ROUNDS, Rows, compared, dev, project, pulumi, seconds
+from gpufleet import labels, yamlio
+from gpufleet.kubeconfig import token_kubeconfig
+from gpufleet.objects import access, cluster_objects
+from gpufleet.objects.base import Manifest, name_of
+from gpufleet.objects.helm_values import jobset_values, kueue_values
+from gpufleet.plan import Cluster, Plan
+from gpufleet.sandbox import tools
+from gpufleet.sandbox.processes import owned_by
+from gpufleet.sandbox.session import Sandbox
+from gpufleet.user_kubeconfig import UserKubeconfig
+
+
+def run() -> Rows:
+    tools.helm()
+    pairs, peaks, states = [], [], []
+    for _ in range(ROUNDS):
+        with project(dev()) as sandbox:
+            ours, peak = _with_pulumi(sandbox)
+            states += [
+                p.stat().st_size for p in sandbox.home.root.glob("state/.pulumi/stacks/*/dev.json")
+            ]
+        with project(_adopting(dev())) as sandbox:
+            pairs.append((ours, seconds(lambda: _by_hand(sandbox))))
+        peaks.append(peak)
+    yield "Sandbox `up`, dev stack, against helm and kubectl", compared(pairs)
+    yield "Peak memory of that sandbox and the engine", f"{statistics.median(peaks) / 1e9:.1f} GB"
+    yield "State of the deployed dev stack", f"{statistics.median(states) / 1e6:.1f} MB"
+
+
+def _with_pulumi(sandbox: Sandbox) -> tuple[float, int]:
+    samples, done = [0], threading.Event()
+
+    def sample() -> None:
+        while not done.wait(3):
+            with contextlib.suppress(psutil.Error, KeyError):
+                processes = owned_by(sandbox.home.read("owner")["id"])
+                samples.append(sum(process.memory_full_info().pss for process in processes))
+
+    threading.Thread(target=sample, daemon=True).start()
+    elapsed = seconds(sandbox.start) + seconds(
+        lambda: pulumi(sandbox, "up", "--yes", "--skip-preview")
+    )
+    done.set()
+    return elapsed, max(samples)
+
+
+def _adopting(config: dict[str, Any]) -> dict[str, Any]:
+    """The sandbox then makes the clusters and their pools itself, one after another."""
+    clusters = {"manager": config["gpufleet:manager"], **config["gpufleet:workers"]}
+    for name, cluster in clusters.items():
+        cluster["existing"] = {"name": name}
+        for pool in cluster.get("pools", {}).values() if cluster.get("mode") else ():
+            pool["existing"] = True
+    return config
+
+
+def _by_hand(sandbox: Sandbox) -> None:
+    plan, secrets = sandbox.start(), []
+    for worker in plan.workers.values():
+        token = access.token_secret(worker)
+        _install(sandbox, plan, worker, [*cluster_objects(plan, worker), token])
+        where = ["secret", name_of(token), "--namespace", labels.KUEUE_NAMESPACE]
+        _kubectl(sandbox, worker, "wait", *where, "--for=jsonpath={.data.token}")
+        data = json.loads(_kubectl(sandbox, worker, "get", *where, "--output=json"))["data"]
+        route = UserKubeconfig(str(sandbox.home.kubeconfig)).context(worker.name)
+        secret = base64.b64decode(data["token"]).decode()
+        text = token_kubeconfig(worker.name, route.server, route.encoded_ca, secret)
+        secrets.append(access.kubeconfig_secret(worker, base64.b64encode(text.encode()).decode()))
+    _install(sandbox, plan, plan.manager, [*secrets, *cluster_objects(plan, plan.manager)])
+    for kind in ("multikueueclusters", "clusterqueues"):
+        _kubectl(sandbox, plan.manager, "wait", kind, "--all", "--for=condition=Active")
+
+
+def _install(sandbox: Sandbox, plan: Plan, cluster: Cluster, objects: list[Manifest]) -> None:
+    for chart, values in (
+        (cluster.controllers.jobset, jobset_values(cluster)),
+        (cluster.controllers.kueue, kueue_values(plan, cluster)),
+    ):
+        folder = sandbox.home.root / "charts" / f"{chart.name}-{chart.version}"
+        flags = ["--create-namespace", "--namespace", labels.NAMESPACES[chart.name], "--wait"]
+        flags += ["--kube-context", cluster.name, "--values=-"]
+        _run(
+            sandbox, tools.helm(), ["install", chart.name, str(folder), *flags], yamlio.dump(values)
+        )
+    _kubectl(
+        sandbox, cluster, "apply", "--server-side", "--filename=-", given=yamlio.dump(*objects)
+    )
+
+
+def _kubectl(sandbox: Sandbox, cluster: Cluster, *arguments: str, given: str = "") -> str:
+    return _run(
+        sandbox, sandbox.home.bin / "kubectl", ["--context", cluster.name, *arguments], given
+    )
+
+
+def _run(sandbox: Sandbox, program: Path, arguments: list[str], given: str) -> str:
+    env = sandbox.engine_environment() | {"KUBECONFIG": str(sandbox.home.kubeconfig)}
+    return subprocess.check_output([program, *arguments], env=env, input=given, text=True)

@@ -1,0 +1,94 @@
+"""Writes docs/config.md and gpufleet.schema.json from the models. Run it with `make docs`."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin
+
+from pydantic import BaseModel
+from pydantic.fields import FieldInfo
+
+from gpufleet.catalog import builtin_catalog
+from gpufleet.spec import FleetSpec
+from gpufleet.spec.schema import stack_file_schema
+
+ROOT = Path(__file__).parent.parent
+INTRODUCTION = """# Config reference
+
+Generated from the models by `make docs`. A top-level key is written `gpufleet:KEY` in
+`Pulumi.STACK.yaml`, except `project`, which is `gcp:project`. Everything is keyed by name, so order
+never matters. A length of time is written `90m`, `12h` or `7d`.
+
+- Letter case does not matter in modes, regions, machines, capacities and accelerators. Quoted
+  numbers, anchors, a BOM and CRLF are fine. Unknown and duplicate keys are refused.
+- A key in the stack file replaces a default in `Pulumi.yaml` whole.
+- Only team Secrets and kubeconfigs can be `secure:` values, since `gpufleet plan` cannot decrypt.
+  It also refuses a stack that imports a Pulumi ESC environment, which it cannot read.
+- A file may have 1 MiB, 64 levels and 100,000 values with its aliases expanded. A fleet may have
+  200 workers, 60 pools on each, and 1,000 teams.
+- For completion in an editor, start the file with
+  `# yaml-language-server: $schema=gpufleet.schema.json`. `gpufleet schema` prints that file.
+"""
+
+
+def _inside(annotation: Any, path: str) -> tuple[type[BaseModel], str] | None:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return annotation, path
+    path += ".NAME" if get_origin(annotation) is dict else ""
+    return next(filter(None, (_inside(part, path) for part in get_args(annotation))), None)
+
+
+def _choices(annotation: Any) -> tuple[str, ...]:
+    if get_origin(annotation) is Literal:
+        return get_args(annotation)
+    return tuple(choice for part in get_args(annotation) for choice in _choices(part))
+
+
+def _default(field: FieldInfo) -> str:
+    if field.is_required():
+        return "" if "by default" in (field.description or "") else "required"
+    if field.default_factory or field.default in (None, {}, []):
+        return ""
+    return "`{}`".format(json.dumps(field.default, default=str).replace('"', ""))
+
+
+def _sections(model: type[BaseModel], path: str, seen: dict[type, str]) -> Iterator[str]:
+    yield f"\n## `{path}`\n" if path else "\n## Top level\n"
+    yield "| Key | Default | Meaning |\n|---|---|---|"
+    nested = []
+    for field in model.model_fields.values():
+        meaning = field.description or ""
+        if choices := _choices(field.annotation):
+            meaning += f" One of {', '.join(f'`{choice}`' for choice in choices)}."
+        if found := _inside(field.annotation, f"{path}.{field.alias}".lstrip(".")):
+            nested += [] if found[0] in seen else [found]
+            meaning += f" See `{seen.setdefault(*found)}`."
+        yield f"| `{field.alias}` | {_default(field)} | {meaning} |"
+    for inner, inner_path in nested:
+        yield from _sections(inner, inner_path, seen)
+
+
+def _machines() -> Iterator[str]:
+    yield "\n## Machines\n"
+    yield "Zones, prices and credits are in `gpufleet/catalog/machines.toml`."
+    yield "CPU pools take E2, N2 and N2D machines, and count in the queue `cpu`.\n"
+    yield "| Machine | Queue | Per node | Capacity | Also |\n|---|---|--:|---|---|"
+    for name, machine in builtin_catalog().machines.items():
+        also = ["topology"] * machine.topology + [machine.gpu_direct or "", *machine.slices]
+        yield (
+            f"| `{name}` | `{machine.accelerator.name}` | {machine.count} "
+            f"| {', '.join(machine.capacities)} | {', '.join(filter(None, also))} |"
+        )
+
+
+def generated() -> dict[Path, str]:
+    reference = [INTRODUCTION.rstrip(), *_sections(FleetSpec, "", {}), *_machines()]
+    return {
+        ROOT / "docs" / "config.md": "\n".join(reference) + "\n",
+        ROOT / "gpufleet.schema.json": json.dumps(stack_file_schema(), indent=2) + "\n",
+    }
+
+
+if __name__ == "__main__":
+    for target, text in generated().items():
+        target.write_text(text, encoding="utf-8")

@@ -1,0 +1,110 @@
+"""`gpufleet check`. tests/e2e/test_reading.py holds the same table against real controllers."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from gpufleet import yamlio
+from gpufleet.check import check_job, read_jobs
+from gpufleet.check.autopilot_rules import AUTOPILOT_REFUSALS, AUTOPILOT_REWRITES
+from gpufleet.check.job_rules import JOB_RULES
+from gpufleet.objects import autopilot_rules, job_rules
+from tests import edits, job_table
+from tests.builders import EXAMPLE_STACKS, ROOT, plan_of
+from tests.jobs import example_job, job, jobset, pod
+
+SAMPLES = {
+    "job": "dev",
+    "jobset": "dev",
+    "checkpoint": "dev",
+    "l4": "l4",
+    "trainjob": "training",
+    "mpijob": "training",
+    "tpu": "tpu",
+    "pathways": "tpu",
+    "shared": "sharing",
+    "nccl-test": "gpudirect",
+}
+
+
+def report(manifest):
+    plan = plan_of(edits.BASE)
+    return check_job(plan, read_jobs(json.dumps(manifest), "job", plan.frameworks).jobs[0])
+
+
+@pytest.fixture
+def check(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(ROOT)
+
+    def run(text):
+        (tmp_path / "job.yaml").write_text(text)
+        return cli("check", "--stack", "dev", tmp_path / "job.yaml")
+
+    return run
+
+
+@pytest.mark.parametrize("verdict", ["runs", "refused", "stranded"])
+def test_the_table(verdict):
+    table = getattr(job_table, verdict.upper())
+    assert {name: report(it).verdict for name, it in table.items()} == dict.fromkeys(table, verdict)
+
+
+def test_it_has_every_rule_of_the_front_door():
+    assert JOB_RULES.keys() == {*job_rules.JOB_RULES, "unmanaged"}
+    assert AUTOPILOT_REFUSALS.keys() == autopilot_rules.AUTOPILOT_REFUSALS.keys()
+    assert AUTOPILOT_REWRITES.keys() == autopilot_rules.AUTOPILOT_REWRITES.keys()
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_each_sample_job_can_run_on_its_stack(cli, monkeypatch, name):
+    monkeypatch.chdir(EXAMPLE_STACKS[SAMPLES[name]].parent)
+    result = cli("check", "--stack", SAMPLES[name], ROOT / "examples" / "jobs" / f"{name}.yaml")
+    assert result.status == 0, result
+
+
+def test_it_warns_of_a_whole_node_and_of_data_that_the_team_lacks():
+    volumes = [
+        {"name": "a", "secret": {"secretName": "other"}},
+        {"name": "b", "persistentVolumeClaim": {"claimName": "checkpoints"}},
+    ]
+    warnings = {w.rule: w.message for w in report(job(pod(1, volumes=volumes))).warnings}
+    assert "uses 1 of the 8 h100" in warnings["wholeNode"]
+    assert "no Secret other" in warnings["missingData"]
+    assert "gke-gcsfuse/volumes" in warnings["bucketWithoutSidecar"]
+
+
+def test_several_documents_and_the_output_of_kubectl_get(check):
+    fetched = job(name="fetched")
+    fetched["metadata"] |= {"creationTimestamp": "2027-01-01T00:00:00Z", "uid": "1"}
+    listing = {"apiVersion": "v1", "kind": "List", "items": [{**fetched, "status": {"ready": 0}}]}
+    other = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "settings"}}
+    result = check(yamlio.dump(listing, other, jobset(nodes=11, name="large")))
+    assert result.status == 1
+    for line in (
+        "fetched can run on iowa, virginia",
+        "large would be refused",
+        "ConfigMap/settings",
+    ):
+        assert line in result.out
+
+
+def test_a_misspelled_field_is_not_taken_for_a_job_without_gpus(check):
+    result = check(yamlio.dump(job()).replace("limits:", "limts:"))
+    assert (result.status, "Did you mean limits?" in result.err) == (2, True)
+
+
+def test_the_checkpoint_example_resumes_where_it_was_killed(tmp_path):
+    template = example_job("checkpoint")["spec"]["replicatedJobs"][0]["template"]["spec"][
+        "template"
+    ]
+    command = [sys.executable, "-uc", *template["spec"]["containers"][0]["args"]]
+    env = {"CHECKPOINTS": str(tmp_path), "STEPS": "3", "STEP_SECONDS": "0.3"}
+    with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True) as first:
+        assert "saved step 1\n" in first.stdout
+        first.kill()
+    done = len(list(tmp_path.glob("*.ckpt")))
+    second = subprocess.check_output(command, env=env, text=True)
+    assert second.startswith(f"starting after step {done}\n")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["1.ckpt", "2.ckpt", "3.ckpt"]

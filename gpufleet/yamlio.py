@@ -50,10 +50,19 @@ def load_documents(text: str, source: str) -> list[Any]:
         raise BadInputError(f"{source}, {error}") from None
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise BadInputError(f"{source}{line}: not valid YAML: {error.problem}.") from None
+        hint = _invisible_cause(text, error.problem_mark.line) if error.problem_mark else ""
+        raise BadInputError(f"{source}{line}: not valid YAML: {error.problem}.{hint}") from None
     except yaml.YAMLError as error:
         reason = str(error).splitlines()[0]
         raise BadInputError(f"{source}: not valid YAML: {reason}.") from None
+
+
+def _invisible_cause(text: str, line: int) -> str:
+    nearby = "".join(text.split("\n")[max(line - 1, 0) : line + 1])
+    for character, name in (("\t", "tab"), ("\u00a0", "no-break space")):
+        if character in nearby:
+            return f" There is a {name} on that line or the one before: use plain spaces."
+    return ""
 
 
 def load_mapping(text: str, source: str) -> dict[str, Any]:

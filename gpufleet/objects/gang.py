@@ -18,6 +18,8 @@ def coscheduling_values(worker: Worker) -> dict[str, Any]:
         "scheduler": {
             **shared,
             "name": SCHEDULER_NAMES["coscheduling"],
+            # A gang that was turned away does not notice new nodes, and would wait five minutes.
+            "command": ["/bin/kube-scheduler", "--pod-max-in-unschedulable-pods-duration=5s"],
             "image": f"{chart.image}/kube-scheduler:v{chart.version}",
         },
         "controller": {**shared, "image": f"{chart.image}/controller:v{chart.version}"},

@@ -180,7 +180,8 @@ class MpiPod(ControllerPod):
 
 class SchedulerPod(ControllerPod):
     def _arguments(self) -> list[str]:
-        return [*super()._arguments(), "--secure-port=0"]
+        _, *flags = self._pod["spec"]["containers"][0]["command"]
+        return [*flags, *super()._arguments(), "--secure-port=0"]
 
     def _localise(self, config: Json) -> None:
         config["clientConnection"] = {"kubeconfig": "kubeconfig"}

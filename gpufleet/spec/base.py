@@ -100,7 +100,7 @@ def lower_keys(value: Any) -> Any:
 
 
 AnyCase = BeforeValidator(_lower)
-Text = Annotated[str, BeforeValidator(_as_text)]
+Text = Annotated[str, BeforeValidator(_as_text, json_schema_input_type=str | float | bool)]
 Secret = Annotated[SecretStr, BeforeValidator(_as_text)]
 Word = Annotated[str, AnyCase]
 Count = Annotated[int, Field(ge=0, le=10_000_000), BeforeValidator(_not_boolean)]

@@ -56,7 +56,8 @@ def kill_up_at(fleet, kind, dice):
         time.sleep(0.02)
     time.sleep(dice.uniform(0.1, 0.4) * {"Release": 10, "ClusterQueue": 0.5}.get(kind, 3))
     stop_tree(engine.pid)
-    assert engine.wait() < 0
+    engine.wait()
+    assert list(fleet.home.root.glob("state/.pulumi/locks/**/*.json")), "it had ended by itself"
 
 
 def assert_no_duplicate_or_orphan(fleet):

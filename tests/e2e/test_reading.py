@@ -150,8 +150,8 @@ def test_why_tells_a_full_pool_from_team_quota(fleet, expect):
 
 def test_why_sees_a_pool_that_is_full_of_a_finished_jobs_nodes(fleet, expect):
     fleet.set(idle_seconds=FOR_EVER)
-    fleet.submit(job(pod(region=VIRGINIA), nodes=4)).finish()
-    expect(fleet.submit(job(pod(region=VIRGINIA))), "pool-full")
+    fleet.submit(job(pod(region=IOWA), nodes=10)).finish()
+    expect(fleet.submit(job(pod(region=IOWA))), "pool-full")
 
 
 def test_why_sees_an_expired_booking(fleet, expect):

@@ -19,6 +19,7 @@ CHANGES = {
         "spot": h100("spot", 1),
         "cpu": {"machine": "n2-standard-32", "capacity": "on-demand", "maxNodes": 1},
     },
+    "workers.virginia.mode": "standard",
     "workers.virginia.pools.h100.maxNodes": 2,
     "teams": {
         "research": {

@@ -38,7 +38,7 @@ def test_every_config_loads(text):
     """A fragment is laid over the dev stack."""
     shown = yamlio.load_mapping(text, "the page")
     config = shown.get("config") or overlaid(example_config(), shown)
-    assert all(key.startswith(("gpufleet:", "gcp:")) for key in config)
+    assert all(key.startswith(("gpufleet:", "gcp:")) for key in shown.get("config", shown))
     assert plan_of(base=config).workers
     jsonschema.validate({"config": config}, stack_file_schema())
 

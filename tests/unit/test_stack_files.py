@@ -123,6 +123,7 @@ def test_project_defaults_config_set_and_secure_values(project):
         (f"environment: [shared/gpu]\n{DEV}", "shared/gpu"),
         (DEV.replace("    product:", "    research:"), "'research' appears twice"),
         (DEV.replace("my-project", "{secure: abc}"), "encrypted, but the plan needs it"),
+        (DEV.replace("      index: 1", "\tindex: 1"), "There is a tab"),
         (DEV + "#" * yamlio.MAX_BYTES, "larger than the limit"),
         (f"a: {'[' * 100}", "levels deep"),
         (
@@ -132,7 +133,7 @@ def test_project_defaults_config_set_and_secure_values(project):
         ),
         (DEV + "".join(f"    t{n}: {{}}\n" for n in range(1000)), "Keep to 1000"),
     ],
-    ids=["ESC", "duplicate", "secure", "size", "depth", "aliases", "count"],
+    ids=["ESC", "duplicate", "secure", "tab", "size", "depth", "aliases", "count"],
 )
 def test_what_cannot_be_read_is_named(cli, tmp_path, monkeypatch, text, words):
     monkeypatch.chdir(tmp_path)

@@ -19,6 +19,7 @@ from .network import Network, Subnet
 from .node_pool import GpuNodePool, PoolHome
 from .project import Project
 from .queues import FrontDoor, Queues
+from .reminder import Reminder
 from .team_data import TeamData, TeamStorage
 
 __all__ = [
@@ -45,6 +46,7 @@ __all__ = [
     "PoolHome",
     "Project",
     "Queues",
+    "Reminder",
     "StandardWorker",
     "Subnet",
     "TeamData",

@@ -26,6 +26,7 @@ from .metrics import Metrics
 from .network import Network
 from .project import Project
 from .queues import FrontDoor, Queues
+from .reminder import Reminder
 from .team_data import TeamData, TeamStorage
 
 _Part = TypeVar("_Part", bound=pulumi.Resource)
@@ -156,6 +157,7 @@ class Fleet(pulumi.ComponentResource):
             link = MultiKueue(own_name, worker, access.kubeconfig, handle, after, self._child())
             connections |= link.resources
             self._guarded(JobGuard(own_name, plan, worker, self.clusters[key].handle, [link], self))
+        self._guarded(Reminder(name, plan, handle, [kueue.ready], self._child()))
         door = FrontDoor(name, plan, handle, self._child())
         after = [kueue.ready, *door.bindings]
         queues = Queues(name, plan, plan.manager, handle, after, connections, self._child())

@@ -7,6 +7,7 @@ from gpufleet.objects.fast_networks import network_objects
 from gpufleet.objects.front_door import front_door
 from gpufleet.objects.manager_queues import manager_queues
 from gpufleet.objects.metrics import metrics_objects
+from gpufleet.objects.reminder import reminder_objects
 from gpufleet.objects.team_data import team_data
 from gpufleet.objects.teams import team_objects
 from gpufleet.objects.trainer_runtimes import trainer_runtimes
@@ -26,6 +27,7 @@ def cluster_objects(plan: Plan, cluster: Cluster) -> list[Manifest]:
     if plan.scheduling.metrics and cluster.on_gke:
         objects += metrics_objects(cluster)
     if not isinstance(cluster, Worker):
+        objects += reminder_objects(plan)
         connections = map(multikueue_cluster, plan.workers.values())
         return [*objects, *front_door(plan.frameworks), *connections, *queue_objects(plan, cluster)]
     return [

@@ -160,6 +160,8 @@ def references(obj: Manifest) -> Iterator[Key]:
     yield from (Key("MultiKueueCluster", name) for name in spec.get("clusters", ()))
     if account := obj["metadata"].get("annotations", {}).get(TOKEN_OF):
         yield Key("ServiceAccount", account, namespace)
+    if account := spec.get("template", {}).get("spec", {}).get("serviceAccountName"):
+        yield Key("ServiceAccount", account, namespace)
     if "parametersRef" in spec:
         yield Key(spec["parametersRef"]["kind"], spec["parametersRef"]["name"])
     if "roleRef" in obj:

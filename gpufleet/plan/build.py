@@ -5,7 +5,7 @@ from dataclasses import replace
 from gpufleet.errors import ConfigError
 from gpufleet.frameworks import ALWAYS_ON, FRAMEWORKS
 from gpufleet.plan.clusters import ClusterPlanner
-from gpufleet.plan.controllers import check_kueue_version, check_mirrors
+from gpufleet.plan.controllers import check_kueue_version, check_mirrors, mirrored_image
 from gpufleet.plan.findings import Findings
 from gpufleet.plan.google import plan_google
 from gpufleet.plan.hazards import find_hazards
@@ -16,6 +16,8 @@ from gpufleet.plan.training import plan_trainer
 from gpufleet.spec import FleetSpec
 from gpufleet.spec.parse import config_path, parse_spec
 from gpufleet.stackfile import StackConfig
+
+_PYTHON = "docker.io/library/python:3.12.11-slim"
 
 
 def plan_from_config(config: StackConfig) -> Plan:
@@ -88,4 +90,5 @@ def _scheduling(spec: FleetSpec, manager: Cluster, findings: Findings) -> Schedu
         priorities=dict(sorted(spec.priorities.items())),
         allow_downgrade=kueue.allow_downgrade,
         metrics=kueue.metrics,
+        reminder_image=mirrored_image(_PYTHON, spec.mirrors),
     )

@@ -374,6 +374,7 @@ class Scheduling:
     priorities: Mapping[str, int]
     allow_downgrade: bool
     metrics: bool
+    reminder_image: str
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,14 @@
 import base64
 import http.client
 import re
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
 from gpufleet import yamlio
-from gpufleet.frameworks import TRAINER
 from gpufleet.kube import Json, api_path
+from gpufleet.labels import KUEUE_NAMESPACE
+from gpufleet.objects.reminder import REMINDER
 from gpufleet.sandbox.control_plane import ControlPlane
 from gpufleet.sandbox.home import write_atomically
 from gpufleet.sandbox.processes import LOOPBACK, Process, free_port
@@ -37,7 +39,7 @@ class ControllerPod:
 
     def start(self) -> None:
         self._certificates.mkdir(parents=True, exist_ok=True)
-        self._write_kubeconfig()
+        environment = self._credentials()
         name, home = self._program.name, self._site.home
         self._process = Process(
             f"{name} on {self._plane.name}",
@@ -45,7 +47,7 @@ class ControllerPod:
             home.logs / f"{self._plane.name}-pod-{name}.log",
             self._report,
             cwd=self._folder,
-            env={"NAMESPACE": self._namespace, "KUBECONFIG": "kubeconfig", "TMPDIR": "."},
+            env={"NAMESPACE": self._namespace, "TMPDIR": ".", **environment},
         )
 
     def stop(self, grace_seconds: float = 0) -> None:
@@ -74,12 +76,16 @@ class ControllerPod:
             ]
         return self._ports[container_port]
 
-    def _write_kubeconfig(self) -> None:
+    def _token(self) -> str:
         account = self._pod["spec"]["serviceAccountName"]
         path = api_path("v1", "serviceaccounts", self._namespace, f"{account}/token")
         reply = self._plane.kube.create(path, {"spec": {"expirationSeconds": _TOKEN_SECONDS}})
-        kubeconfig = self._plane.kubeconfig_for(reply["status"]["token"])
-        (self._folder / "kubeconfig").write_text(kubeconfig)
+        return str(reply["status"]["token"])
+
+    def _credentials(self) -> dict[str, str]:
+        """Writes them, and returns the environment that points at them."""
+        (self._folder / "kubeconfig").write_text(self._plane.kubeconfig_for(self._token()))
+        return {"KUBECONFIG": "kubeconfig"}
 
     def _volume(self, kind: str, field: str) -> str:
         volumes = self._pod["spec"]["volumes"]
@@ -149,11 +155,15 @@ class JobSetPod(ControllerPod):
 
 
 class TrainerPod(ControllerPod):
+    _early_starts = 0
+
+    def _report(self, death: str) -> None:
+        # It exits until its CRDs, which come in the same release, can be discovered.
+        self._early_starts += 1
+        if "Could not initialize runtimes" not in death or self._early_starts > 3:
+            super()._report(death)
+
     def _localise(self, config: Json) -> None:
-        # It exits if its CRDs, which come in the same release, are not served yet. On GKE the
-        # image takes longer than they do.
-        for plural in ("trainjobs", "trainingruntimes", "clustertrainingruntimes"):
-            self._plane.kube.get(api_path(TRAINER.api_version, plural))
         super()._localise(config)
         del config["webhook"]["certDir"]  # it has no such setting
         config.pop("featureGates", None)  # its status server would listen on every interface
@@ -190,6 +200,23 @@ class SchedulerPod(ControllerPod):
         return True
 
 
+class ReminderPod(ControllerPod):
+    def _credentials(self) -> dict[str, str]:
+        (self._folder / "token").write_text(self._token())
+        (self._folder / "ca.crt").write_bytes(self._site.authority.pem)
+        return {
+            "ACCOUNT_FOLDER": ".",
+            "KUBERNETES_SERVICE_HOST": LOOPBACK,
+            "KUBERNETES_SERVICE_PORT": str(self._plane.port),
+        }
+
+    def _arguments(self) -> list[str]:
+        return list(self._pod["spec"]["containers"][0]["command"][1:])
+
+    def is_ready(self) -> bool:
+        return True
+
+
 _KINDS: dict[str, Callable[[Path, Json, str, ControlPlane, Site], ControllerPod]] = {
     "kueue": KueuePod,
     "jobset": JobSetPod,
@@ -202,6 +229,9 @@ _KINDS: dict[str, Callable[[Path, Json, str, ControlPlane, Site], ControllerPod]
 def controller_for(
     pod: Json, address: str, plane: ControlPlane, site: Site
 ) -> ControllerPod | None:
+    account = pod["metadata"]["namespace"], pod["spec"].get("serviceAccountName")
+    if account == (KUEUE_NAMESPACE, REMINDER):
+        return ReminderPod(Path(sys.executable), pod, address, plane, site)
     image = _IMAGE.fullmatch(pod["spec"]["containers"][0]["image"])
     if image and (program := site.program(image[1], image[2])):
         return _KINDS[image[1]](program, pod, address, plane, site)

@@ -50,7 +50,8 @@ def destructive(steps):
 
 
 def kueue_image(fleet, cluster):
-    (deployment,) = fleet.items(cluster, "deployments", labels.KUEUE_NAMESPACE)
+    path = path_of("deployments", labels.KUEUE_NAMESPACE, "kueue-controller-manager")
+    deployment = fleet.kube(cluster).get(path)
     return deployment["spec"]["template"]["spec"]["containers"][0]["image"]
 
 

@@ -94,8 +94,9 @@ def test_a_restart_of_the_managers_kueue_loses_and_repeats_no_job(fleet):
     jobs = [fleet.submit(kind(pod(seconds=6))) for kind in (job, jobset)]
     for submitted in jobs:
         submitted.run()
+    (kueue,) = [n for n in fleet.names("manager", "pods", labels.KUEUE_NAMESPACE) if "kueue" in n]
+    # These two get their quota just as it goes or comes back, when no worker is connected.
     jobs += [fleet.submit(kind()) for kind in (job, jobset)]
-    (kueue,) = fleet.names("manager", "pods", labels.KUEUE_NAMESPACE)
     fleet.kube().delete(path_of("pods", labels.KUEUE_NAMESPACE, kueue))
     assert [submitted.finish() for submitted in jobs] == ["iowa"] * 4
     assert [len(submitted.purchases()) for submitted in jobs] == [1] * 4

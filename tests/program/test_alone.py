@@ -34,6 +34,7 @@ USES = {
     c.Network: lambda h: (PLAN,),
     c.Project: lambda h: (PLAN,),
     c.Queues: lambda h: (PLAN, IOWA, h),
+    c.Reminder: lambda h: (PLAN, h),
     c.StandardWorker: lambda h: (PLAN, IOWA, SUBNET, "nodes"),
     c.TeamData: lambda h: (PLAN, IOWA, h),
     c.TeamStorage: lambda h: (PLAN, "nodes"),

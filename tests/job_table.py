@@ -23,6 +23,9 @@ RUNS = {
     "a whole node": job(),
     "topology": job(pod(annotations=BLOCK)),
     "Autopilot with a launcher": jobset(pod(region=VIRGINIA), launcher=pod(0)),
+    "a launcher that fits only beside the GPUs": jobset(
+        pod(region=IOWA), launcher=pod(0, region=IOWA, resources={"cpu": "64"})
+    ),
     "no GPUs": job(pod(0)),
     "millicores times three": job(on_iowa(container(gpus=1, cpu="1m", memory="0.1Gi")), nodes=3),
     "a large init container": job(
@@ -67,7 +70,7 @@ REFUSED = {
 STRANDED = {
     "more memory than a node": job(pod(region=IOWA, resources={"memory": "2000Gi"})),
     "larger than the selected worker": job(pod(region=VIRGINIA), nodes=5),
-    "a launcher larger than a system node": jobset(
-        pod(region=IOWA), launcher=pod(0, region=IOWA, resources={"cpu": "64", "memory": "64Gi"})
+    "a launcher larger than any node": jobset(
+        pod(region=IOWA), launcher=pod(0, region=IOWA, resources={"cpu": "300"})
     ),
 }

@@ -129,7 +129,10 @@ class _Placer:
                 message = f"{_name(pool)} is Spot, and {pods.at} does not tolerate {labels.SPOT}"
                 return Finding("spotNotTolerated", message)
         if pool is None or self._is_for_launchers(pool):
-            return None
+            # Only topology-aware scheduling looks at the nodes, and then tries the next flavor.
+            return (
+                next(self._oversized(pool, sets[-1]), None) if self._queue.topology_aware else None
+            )
         total = add(pods.total for pods in sets)
         quotas = {
             self._it.resource: pool.largest_job,
@@ -189,6 +192,9 @@ class _Placer:
         if not provisioned:
             message = f"{sets[0].at} asks for no accelerator, so {_name(pool)} gets no node for it"
             yield Finding("noSuchNode", message)
+        elif len(provisioned) < len(sets) and not self._fit_beside(pool, sets, provisioned):
+            message = f"its pods without accelerators do not fit beside the others on {_name(pool)}"
+            yield Finding("launcherTooLarge", message)
         if any(_shape(pods) != _shape(provisioned[0]) for pods in provisioned):
             message = f"{_name(pool)} is queued, and DWS provisions one shape of pod per job"
             yield Finding("severalShapes", message)
@@ -200,6 +206,13 @@ class _Placer:
             if dig(pods.spec, "affinity", "podAntiAffinity", required):
                 message = f"{pods.at} has pod anti-affinity, which DWS refuses on {_name(pool)}"
                 yield Finding("antiAffinity", message)
+
+    def _fit_beside(
+        self, pool: Pool, sets: Sequence[PodSet], provisioned: Sequence[PodSet]
+    ) -> bool:
+        if any(finding for pods in sets for finding in self._oversized(pool, pods)):
+            return False
+        return self._nodes(pool, sets) == self._nodes(pool, provisioned)
 
     def _too_many_nodes(self, pool: Pool, sets: Sequence[PodSet]) -> Iterator[Finding]:
         for pods in sets:

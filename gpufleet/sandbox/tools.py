@@ -157,6 +157,13 @@ def helm() -> Path:
     return conda_prefix("helm", ["kubernetes-helm=4.2.0"]) / "bin" / "helm"
 
 
+def install_all() -> None:
+    platform_bin()
+    helm()
+    for build in (CONTROLLERS, PROVIDER, *RELEASES.values()):
+        build.install()
+
+
 def build_of(chart: Chart) -> GoBuild:
     if (chart.name, chart.version) not in RELEASES:
         known = ", ".join(version for name, version in RELEASES if name == chart.name)

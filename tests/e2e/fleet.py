@@ -1,6 +1,7 @@
 """A running fleet, as its users see it."""
 
 import base64
+import contextlib
 import dataclasses
 import json
 import subprocess
@@ -88,6 +89,21 @@ class Fleet(Stack):
             text=True,
         )
         return Run(done.returncode, done.stdout)
+
+    @contextlib.contextmanager
+    def edited_by_hand(self, cluster, path, section, **fields):
+        """Afterwards nothing remains of the edit, not even its claim on the fields."""
+        kube = self.kube(cluster)
+        before = kube.get(path)[section]
+        kube.patch(path, {section: fields})
+        try:
+            yield
+        finally:
+            owners = kube.patch(path, {section: {key: before[key] for key in fields}})["metadata"]
+            others = [
+                entry for entry in owners["managedFields"] if "python" not in entry["manager"]
+            ]
+            kube.patch(path, {"metadata": {"managedFields": others}})
 
     def set(self, **conditions):
         self.home.set_conditions(dataclasses.replace(self.home.conditions(), **conditions))

@@ -56,13 +56,10 @@ def expect(as_member):
 def front_door_open(fleet):
     """As for a job that was submitted before the config changed."""
     path = api_path(ADMISSION_API, "validatingadmissionpolicybindings", None, "gpufleet-job")
-    fleet.kube().patch(path, {"spec": {"validationActions": ["Audit"]}})
-    try:
+    with fleet.edited_by_hand("manager", path, "spec", validationActions=["Audit"]):
         eventually(lambda: fleet.refusal(job(queue="none")) is None)
         yield
-    finally:
-        fleet.kube().patch(path, {"spec": {"validationActions": ["Deny"]}})
-        eventually(lambda: fleet.refusal(job(queue="none")))
+    eventually(lambda: fleet.refusal(job(queue="none")))
 
 
 def test_a_teams_secret_is_on_its_workers_only_and_nowhere_in_plain_text(fleet):
@@ -170,21 +167,16 @@ def test_why_explains_jobs_that_got_past_the_front_door(fleet, expect):
 
 def test_why_sees_a_draining_and_a_disconnected_worker(fleet, expect):
     queue = path_of("clusterqueues", None, "h100")
-    fleet.kube("virginia").patch(queue, {"spec": {"stopPolicy": "Hold"}})
-    held = fleet.submit(job(pod(region=VIRGINIA)))
-    expect(held, "worker-draining")
-    held.delete()
-    fleet.kube("virginia").patch(queue, {"spec": {"stopPolicy": "None"}})
+    with fleet.edited_by_hand("virginia", queue, "spec", stopPolicy="Hold"):
+        expect(fleet.submit(job(pod(region=VIRGINIA))), "worker-draining")
+        fleet.reset()
 
     secret = path_of("secrets", labels.KUEUE_NAMESPACE, "virginia-kubeconfig")
-    link, data = path_of("multikueueclusters", None, "virginia"), fleet.kube().get(secret)["data"]
-    fleet.kube().patch(secret, {"data": {"kubeconfig": "e30="}})
-    try:
+    link = path_of("multikueueclusters", None, "virginia")
+    with fleet.edited_by_hand("manager", secret, "data", kubeconfig="e30="):
         eventually(lambda: not is_true(fleet.kube().get(link), "Active"))
         expect(fleet.submit(job(pod(region=VIRGINIA))), "worker-disconnected")
-    finally:
-        fleet.kube().patch(secret, {"data": data})
-        eventually(lambda: is_true(fleet.kube().get(link), "Active"))
+    eventually(lambda: is_true(fleet.kube().get(link), "Active"))
 
 
 @pytest.mark.parametrize("name", job_table.REFUSED)

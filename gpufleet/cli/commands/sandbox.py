@@ -181,6 +181,15 @@ def outage(
     print(f"The control plane of {cluster} is {'starting' if end else 'down'}.")
 
 
+@app.command()
+def tools() -> None:
+    """Install every tool now, instead of when a stack first needs it."""
+    from gpufleet.sandbox.tools import install_all
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a build is ended too
+    install_all()
+
+
 def _print_access(sandbox: Sandbox) -> None:
     home = sandbox.home
     print("\nTo reach the clusters:")

@@ -85,7 +85,7 @@ def sizes() -> Rows:
 def _chain(resources: list[dict[str, Any]]) -> int:
     lengths: dict[str, int] = {}
     for resource in resources:
-        before = [*resource.get("dependencies", []), resource.get("parent")]
+        before = [*resource.get("dependencies", []), resource.get("parent", "")]
         own = resource["type"].startswith("gcp:")
         lengths[resource["urn"]] = own + max(lengths.get(urn, 0) for urn in before)
     return max(lengths.values())

@@ -41,7 +41,10 @@ def cluster_args(
             "gcp_filestore_csi_driver_config": {"enabled": google.filestore},
         }
     if plan.scheduling.metrics and not cluster.autopilot:
-        args["monitoring_config"] = {"managed_prometheus": {"enabled": True}}
+        args["monitoring_config"] = {
+            "enable_components": ["SYSTEM_COMPONENTS"],
+            "managed_prometheus": {"enabled": True},
+        }
     if google.security_group:
         args["authenticator_groups_config"] = {"security_group": google.security_group}
     return args

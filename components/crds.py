@@ -105,6 +105,10 @@ class CrdProvider(dynamic.ResourceProvider):
                 raise
 
 
+def _compressed(data: bytes) -> str:
+    return base64.b64encode(zlib.compress(data)).decode()
+
+
 def _write(props: Props) -> None:
     from gpufleet.kube import Kube, is_true  # slow to import, and only the provider needs it
 
@@ -140,6 +144,7 @@ class Crd(dynamic.Resource, module="gpufleet", name="Crd"):
         parent: pulumi.Resource,
     ) -> None:
         text = pulumi.Output.from_input(packed).apply(str.encode)
+        spec: pulumi.Output[str] = pulumi.Output.secret(text.apply(_compressed))
         props = {
             "name": crd_name,
             "cluster": cluster.identifier,
@@ -147,9 +152,7 @@ class Crd(dynamic.Resource, module="gpufleet", name="Crd"):
             # Compression differs between machines, so changes are told by this.
             "digest": text.apply(lambda data: f"{zlib.crc32(data):08x}"),
             # Not confidential: as a secret it is one short line in a preview.
-            "spec": pulumi.Output.secret(text).apply(
-                lambda data: base64.b64encode(zlib.compress(data)).decode()
-            ),
+            "spec": spec,
         }
         opts = pulumi.ResourceOptions(
             parent=parent, depends_on=list(cluster.ready), deleted_with=cluster.deleted_with

@@ -151,7 +151,7 @@ def _ephemeral_volume(it: Submission) -> Iterator[str]:
 def _tpu_slice(it: Submission) -> Iterator[str]:
     slices = it.queue.reach.slices
     for pods in it.accelerated if slices else ():
-        asked = pods.selector.get(labels.TPU_TOPOLOGY), pods.takes(it.resource)
+        asked = pods.selector.get(labels.TPU_TOPOLOGY), int(pods.takes(it.resource))
         if not any(asked == (shape, chips) and not pods.count % n for shape, chips, n in slices):
             shapes = (f"{shape} ({n} pods of {chips} chips)" for shape, chips, n in slices)
             yield (

@@ -117,7 +117,7 @@ def quota_id(metric: str) -> tuple[str, dict[str, str]]:
 def fetch_limits(api: GoogleApi, accelerators: Iterable[Accelerator]) -> dict[str, dict[str, int]]:
     """The limits of these accelerators' metrics, in every region. Google tells no usage here."""
     metrics = {m for a in accelerators for m in (a.standard_quota, a.preemptible_quota) if m}
-    project = quote(api.project, safe=":")
+    project = quote(api.project or "", safe=":")
     path = f"v1/projects/{project}/locations/global/services/compute.googleapis.com/quotaInfos"
     try:
         listed = api.items("cloudquotas", path, "quotaInfos", {"pageSize": 500})

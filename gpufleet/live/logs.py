@@ -22,7 +22,7 @@ def logging_query(
         "resource.labels.namespace_name": team,
         f'labels."k8s-pod/{framework.pod_label.replace(".", "_")}"': name,
     }
-    if worker in plan.workers:
+    if worker:
         terms["resource.labels.cluster_name"] = plan.workers[worker].gke_name
     return " ".join(f'{key}="{value}"' for key, value in terms.items())
 

@@ -7,6 +7,9 @@ from gpufleet.check import check_job, read_jobs
 from gpufleet.check.job import counted
 from gpufleet.kube import is_true
 from gpufleet.objects import cluster_objects
+from gpufleet.objects.access import token_secret
+from gpufleet.objects.team_data import team_secrets
+from gpufleet.objects.uninstall import uninstall_policy
 from gpufleet.plan import plan_from_config
 from gpufleet.quantity import parse_quantity
 from gpufleet.stackfile import read_stack
@@ -46,7 +49,10 @@ def strict_validation(fleet, cluster, objects):
 def assert_strictly_valid(fleet):
     plan = plan_from_config(read_stack(fleet.folder, fleet.name))
     for name, cluster in plan.clusters.items():
-        run = strict_validation(fleet, name, cluster_objects(plan, cluster))
+        objects = [*cluster_objects(plan, cluster), *uninstall_policy()]
+        if name in plan.workers:
+            objects += [token_secret(cluster), *team_secrets(plan, cluster)]
+        run = strict_validation(fleet, name, objects)
         assert run.status == 0, run.output
 
 

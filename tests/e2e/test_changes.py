@@ -90,6 +90,7 @@ def test_adding_a_worker_a_pool_a_team_and_a_booking_replaces_nothing(fleet):
     )
     assert destructive(steps) == []
     checks.assert_connected(fleet)
+    checks.assert_strictly_valid(fleet)
     assert fleet.submit(job(pod(region=VIRGINIA), team="health")).finish() == "virginia"
     fleet.assert_settled()
 

@@ -150,7 +150,11 @@ def _torchtune(name: str, model: str, recipe: str, images: Mapping[str, str]) ->
     node = _node(images["torchtune"], _WORKSPACE, command=command)
     jobset = {
         "volumeClaimPolicies": [
-            {"templates": [{"metadata": {"name": _WORKSPACE["name"]}, "spec": claim}]}
+            {
+                "templates": [{"metadata": {"name": _WORKSPACE["name"]}, "spec": claim}],
+                # JobSet's default. Left out, Trainer's update to start the job would be refused.
+                "retentionPolicy": {"whenDeleted": "Delete"},
+            }
         ],
         "replicatedJobs": [
             *(download(step, source) for step, source in downloads.items()),

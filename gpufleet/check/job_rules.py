@@ -179,6 +179,12 @@ def _priority(it: Submission) -> Iterator[str]:
         )
 
 
+def _of_kind(it: Submission) -> Iterator[str]:
+    for path, value, message in it.job.framework.refusals if it.job.framework else ():
+        if dig(it.job.manifest, *path.split(".")) == value:
+            yield message
+
+
 def _unmanaged(it: Submission) -> Iterator[str]:
     if framework := it.job.framework:
         path = framework.managed_by_path
@@ -204,5 +210,6 @@ JOB_RULES: dict[str, Rule] = {
     "tpuSlice": _tpu_slice,
     "runTime": _run_time,
     "priority": _priority,
+    "ofKind": _of_kind,
     "unmanaged": _unmanaged,
 }

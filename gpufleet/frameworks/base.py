@@ -20,6 +20,8 @@ class Framework:
     chart: str | None = None
     # The label that holds a job's name on its pods.
     pod_label: str = "jobset.sigs.k8s.io/jobset-name"
+    # What the front door refuses of this kind alone: a field's path, its value, and the message.
+    refusals: tuple[tuple[str, str, str], ...] = ()
 
     @property
     def api_version(self) -> str:

@@ -18,6 +18,13 @@ IMAGES = {
 }
 FEATURE_GATES = ("TrainJobStatus",)
 
+# Kueue links Trainer's Flux plugin, which rewrites spec.trainer.command. That field is immutable,
+# so Kueue's update to start the job is refused, after its nodes have been bought.
+_FLUX_NEVER_STARTS = (
+    "Kueue cannot start a Flux TrainJob, which would hold its GPUs idle: "
+    "name another runtime in spec.runtimeRef.name, or submit an MPIJob"
+)
+
 # The pods come from a runtime. A TrainJob sets their resources, and may patch their placement.
 _PATCHES = """
     ([[dyn({})]] + object.spec.?runtimePatches.orValue([]).map(patch,
@@ -48,4 +55,5 @@ TRAINER = Framework(
         pod_set("'spec.trainer'", "object.spec.?trainer.?numNodes.orValue(1)", _TEMPLATE),
     ),
     chart="kubeflow-trainer",
+    refusals=(("spec.runtimeRef.name", "flux-distributed", _FLUX_NEVER_STARTS),),
 )

@@ -58,6 +58,8 @@ def _job_policy(framework: Framework) -> dict[str, Any]:
     rules = {**JOB_RULES, **AUTOPILOT_REFUSALS}
     if framework.rewritten_by_autopilot:
         rules |= AUTOPILOT_REWRITES
+    for number, (path, value, message) in enumerate(framework.refusals):
+        rules[f"ofKind{number}"] = cel.when(f"{_field(path)} == '{value}'", f"'{message}'")
     # One validation, because the API server reports only the first that fails.
     variables = {
         **_queue_variables(),
@@ -140,9 +142,13 @@ def _unknown_queue() -> str:
             + 'set metadata.labels: {{{labels.QUEUE_NAME}: ' + variables.queues[0] + '}}'"""
 
 
+def _field(path: str) -> str:
+    return f"object.?{path.replace('.', '.?')}.orValue('')"
+
+
 def _unmanaged(framework: Framework) -> str:
     path = framework.managed_by_path
     return cel.when(
-        f"object.?{path.replace('.', '.?')}.orValue('') != '{labels.MULTIKUEUE}'",
+        f"{_field(path)} != '{labels.MULTIKUEUE}'",
         f"'only workers run jobs: set {path}: {labels.MULTIKUEUE}'",
     )

@@ -16,6 +16,7 @@ from tests.jobs import FOR_EVER, example_job, job, mpijob, pod, trainjob
 
 BASE, CHANGES = "training", {"frameworks": ["mpi"]}
 IOWA, OREGON = "us-central1", "us-west1"
+FLUX = "flux-distributed"
 GPU = {"cpu": "100m", "nvidia.com/gpu": 1}
 
 
@@ -116,7 +117,7 @@ def test_turning_trainer_on_disconnects_no_worker(fleet):
     assert len(fleet.items("iowa", "deployments", "kubeflow-system")) == 1
 
 
-@pytest.mark.parametrize("runtime", [name_of(runtime) for runtime in common_runtimes(IMAGES)])
+@pytest.mark.parametrize("runtime", sorted(set(map(name_of, common_runtimes(IMAGES))) - {FLUX}))
 def test_a_trainjob_runs_on_each_runtime(fleet, runtime):
     manifest = trainjob(runtime, GPU, selector={labels.REGION: IOWA})
     submitted = fleet.submit(manifest)
@@ -135,10 +136,25 @@ def test_a_trainjob_runs_on_each_runtime(fleet, runtime):
     assert (submitted.finish(), fleet.items("oregon", "trainjobs")) == ("iowa", [])
 
 
+def test_the_flux_runtime_works_where_kueue_does_not_interfere(fleet):
+    manifest = trainjob(FLUX, {"cpu": "100m"})
+    manifest["metadata"] |= {"namespace": "default", "labels": {}}
+    manifest["spec"] |= {"suspend": False}
+    kube, name = fleet.kube("iowa"), name_of(manifest)
+    kube.create(path_of("trainjobs", "default"), manifest)
+    children = eventually(lambda: kube.find(path_of("jobsets", "default", name)))["spec"]
+    (node,) = (child["template"]["spec"] for child in children["replicatedJobs"])
+    spec = node["template"]["spec"]
+    assert (node["parallelism"], spec["initContainers"][0]["name"]) == (2, "flux-installer")
+    assert "/dev/shm" in [mount["mountPath"] for mount in spec["containers"][0]["volumeMounts"]]
+    kube.delete(path_of("trainjobs", "default", name))
+
+
 def test_the_front_door_knows_trainjobs(fleet):
     assert fleet.refusal(example_job("trainjob")) is None
     for manifest in (
         trainjob("torch-distributed", {"nvidia.com/gpu": 8}, nodes=5),
+        trainjob(FLUX, GPU),
         trainjob("torch-distributed", GPU, selector={labels.REGION: "europe-west4"}),
     ):
         assert checks.checked(fleet, manifest).problems[0].message in fleet.refusal(manifest)

@@ -52,7 +52,7 @@ def test_the_table(verdict):
 
 
 def test_it_has_every_rule_of_the_front_door():
-    assert JOB_RULES.keys() == {*job_rules.JOB_RULES, "unmanaged"}
+    assert JOB_RULES.keys() == {*job_rules.JOB_RULES, "ofKind", "unmanaged"}
     assert AUTOPILOT_REFUSALS.keys() == autopilot_rules.AUTOPILOT_REFUSALS.keys()
     assert AUTOPILOT_REWRITES.keys() == autopilot_rules.AUTOPILOT_REWRITES.keys()
 

@@ -135,7 +135,9 @@ def _on_worker(plan: Plan, name: str, trail: Trail, seen: OnWorker, events: list
         if cause := _of_request(request):
             return cause
     if not is_true(seen.workload, "Admitted") and (cause := _of_last_attempt(events)):
-        return cause
+        is_queued = any(is_true(request, "Accepted") for request in seen.requests)
+        if cause is _EXPIRED or not is_queued:
+            return cause
     if seen.requests and not is_true(seen.requests[-1], "Provisioned"):
         return Cause("waiting-for-nodes", "waits in Google's queue for nodes")
     if "insufficient" in condition(seen.workload, "QuotaReserved").get("message", ""):
@@ -160,15 +162,15 @@ def _of_request(request: Json) -> Cause | None:
 
 
 def _of_last_attempt(events: list[Json]) -> Cause | None:
-    """A failed request is deleted within seconds, and only its message stays."""
+    """A failed request is deleted at once, and only its message stays."""
     for message in (event.get("message", "") for event in reversed(events)):
-        if "Retrying after booking expired" in message:
+        failure = message.partition("to Rejected with message: ")[2]
+        if "expired" in failure.lower():
             return _EXPIRED
-        if failure := message.partition("Retrying after failure: ")[2]:
-            is_full = "size" in failure.lower()
-            return (
-                _POOL_FULL if is_full else Cause("request-failed", f"was refused nodes ({failure})")
-            )
+        if "size" in failure.lower():
+            return _POOL_FULL
+        if failure:
+            return Cause("request-failed", f"was refused nodes ({failure})")
     return None
 
 

@@ -46,12 +46,9 @@ def _dws_check(worker: Worker) -> list[Manifest]:
         # DWS takes one pod set per request: leave launchers out, and merge the rest.
         "managedResources": [GPU_RESOURCE, TPU_RESOURCE],
         "podSetMergePolicy": "IdenticalWorkloadSchedulingRequirements",
-        # A full pool fails a request, and the last job's nodes take ten minutes or so to go.
-        "retryStrategy": {
-            "backoffLimitCount": 12,
-            "backoffBaseSeconds": 10,
-            "backoffMaxSeconds": 180,
-        },
+        # A worker's own retry waits for ever on a job that it has not been sent yet. If it gives
+        # up at once, the manager replaces the Workload, and that asks again.
+        "retryStrategy": {"backoffLimitCount": 0},
     }
     if not worker.autopilot:  # Autopilot allows only some selector keys, and pins pods itself
         pin = {

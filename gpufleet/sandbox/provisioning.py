@@ -17,6 +17,8 @@ _SHORTAGES = {
     "stock": ("ResourcePoolExhausted", "The zone does not have enough resources available."),
     "quota": ("QuotaExceeded", "The project's quota for this accelerator is used up."),
 }
+# Each failure is asked again at once, so it takes a moment, as a round of GKE's autoscaler does.
+_REFUSAL_SECONDS = 2
 _LONGEST_RUN_SECONDS = 7 * 24 * 3600
 
 
@@ -38,21 +40,26 @@ class Provisioner:
         self._kube, self._autoscaler, self._delay = kube, autoscaler, delay_seconds
         # None: it failed, which is final.
         self._tickets: dict[str, _Ticket | None] = {}
+        self._first_seen: dict[str, float] = {}
 
     def sync(self, requests: Mapping[str, Json], conditions: Conditions) -> None:
         for uid in self._tickets.keys() - requests.keys():
             if ticket := self._tickets.pop(uid):
                 self._book(ticket, False)
+        now = time.monotonic()
+        self._first_seen = {uid: self._first_seen.get(uid, now) for uid in requests}
         for uid, request in requests.items():
             if request["spec"]["provisioningClassName"] != labels.QUEUED_PROVISIONING:
                 continue
             with contextlib.suppress(KubeError):  # it is tried again on the next round
                 if uid not in self._tickets:
-                    self._tickets[uid] = self._accept(request)
+                    may_refuse = now - self._first_seen[uid] >= _REFUSAL_SECONDS
+                    if (ticket := self._accept(request, may_refuse)) or may_refuse:
+                        self._tickets[uid] = ticket
                 elif ticket := self._tickets[uid]:
                     self._advance(request, ticket, conditions)
 
-    def _accept(self, request: Json) -> _Ticket | None:
+    def _accept(self, request: Json, may_refuse: bool) -> _Ticket | None:
         pod_set, *others = request["spec"]["podSets"]
         namespace = request["metadata"]["namespace"]
         path = api_path("v1", "podtemplates", namespace, pod_set["podTemplateRef"]["name"])
@@ -70,7 +77,8 @@ class Provisioner:
                 self._set(request, Accepted=(True, "SuccessfullyQueued", "Queued."))
                 return ticket
             failure = "NodepoolSizeReached", f"The pool {group.name} is at its maximum size."
-        self._set(request, Failed=(True, *failure))
+        if may_refuse:
+            self._set(request, Failed=(True, *failure))
         return None
 
     def _advance(self, request: Json, ticket: _Ticket, conditions: Conditions) -> None:
@@ -91,7 +99,7 @@ class Provisioner:
         reached = {"Provisioned": (True, "Provisioned", "The nodes are up.")}
         self._book(ticket, age < conditions.booking_seconds)
         if age >= conditions.booking_seconds:
-            reached["BookingExpired"] = (True, "BookingExpired", "Empty nodes may now be removed.")
+            reached["BookingExpired"] = (True, "BookingExpired", "The booking has expired.")
         run_seconds = request["spec"].get("parameters", {}).get("maxRunDurationSeconds", "")
         if age >= (int(run_seconds) if run_seconds.isdecimal() else _LONGEST_RUN_SECONDS):
             reached["CapacityRevoked"] = (True, "CapacityRevoked", "The run time is over.")

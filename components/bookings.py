@@ -15,6 +15,7 @@ from gpufleet.objects.bookings import booking_objects
 from gpufleet.plan import Worker, model
 
 from .handle import ClusterHandle
+from .refusal import refusal
 
 Props = dict[str, Any]
 
@@ -34,7 +35,7 @@ def _apply(props: Props, *, create: bool) -> None:
         except KubeError as error:
             # An interrupted update has made it already, or the cluster has gone with it.
             if error.status != (409 if create else None):
-                raise RuntimeError(f"{obj['kind']} {metadata['name']}: {error}") from None
+                raise refusal(f"{obj['kind']} {metadata['name']}: {error}") from None
 
 
 class BookingProvider(dynamic.ResourceProvider):

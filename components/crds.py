@@ -19,6 +19,7 @@ from pulumi import dynamic
 from gpufleet.plan.model import Chart
 
 from .handle import ClusterHandle
+from .refusal import refusal
 
 _PATH = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 _OURS = {"app.kubernetes.io/managed-by": "gpufleet"}
@@ -124,13 +125,13 @@ def _write(props: Props) -> None:
             "PUT", f"{_PATH}/{name}", live | {"spec": crd["spec"]}, fieldValidation="Strict"
         )
     else:
-        raise RuntimeError(
+        raise refusal(
             f"Someone else has installed {name}. Uninstall it, or for JobSet set existing.kueue."
         )
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while not is_true(kube.get(f"{_PATH}/{name}"), "Established"):
         if time.monotonic() > deadline:
-            raise RuntimeError(f"The API server did not start to serve {name}.")
+            raise refusal(f"The API server did not start to serve {name}.")
         time.sleep(0.2)
 
 

@@ -16,6 +16,7 @@ from gpufleet.plan import Cluster, Plan, Worker
 from gpufleet.plan.claims import claims_of, lost_tags
 
 from .handle import ClusterHandle
+from .refusal import refusal
 
 FORCE = "GPUFLEET_FORCE"
 _MOST_NAMED = 20
@@ -44,7 +45,7 @@ def _protect(props: Props, harmed_by: set[str] | None, remove: Callable[[set[str
     except KubeError as error:
         if _forced():
             return
-        raise RuntimeError(
+        raise refusal(
             f"Cannot tell whether jobs run on {cluster}: {error}. "
             f"To go on regardless, run the command again with {FORCE}=1."
         ) from None
@@ -52,7 +53,7 @@ def _protect(props: Props, harmed_by: set[str] | None, remove: Callable[[set[str
     if harmed and not _forced():
         names = sorted(job.title for job in harmed)
         more = f" and {len(names) - _MOST_NAMED} more" if names[_MOST_NAMED:] else ""
-        raise RuntimeError(
+        raise refusal(
             f"Refused, because it would end these jobs on {cluster}: "
             f"{', '.join(names[:_MOST_NAMED])}{more}. Let them finish (`state: draining` keeps "
             f"new ones off a worker), or run the command again with {FORCE}=1 to end them."

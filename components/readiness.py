@@ -11,6 +11,7 @@ import pulumi
 from pulumi import dynamic
 
 from .handle import ClusterHandle
+from .refusal import refusal
 
 _PATIENCE_SECONDS = 600
 
@@ -42,7 +43,7 @@ def _wait(props: dict[str, Any]) -> None:
                 kube.get(props["path"])
         except KubeError as error:
             if error.status in (401, 403) or time.monotonic() > deadline:
-                raise RuntimeError(f"Gave up waiting for {props['subject']}: {error}") from None
+                raise refusal(f"Gave up waiting for {props['subject']}: {error}") from None
             time.sleep(pause)
             pause = min(pause * 1.5, 5)
         else:

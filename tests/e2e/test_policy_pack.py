@@ -90,23 +90,33 @@ def test_a_fleet_over_its_limits_is_stopped_before_anything_is_created(judged, c
     assert stack.home.read("google") == {}
 
 
-def test_resources_added_by_hand_break_their_rules(judged):
-    names = [*OF_OTHER_RESOURCES, "limits"]
-    unknown = Setup(by_hand=(node_pool("later", autoscaling="unknown"),))
-    counted = Setup(limits={"fleet-accelerators": {"h100": 112}})
-    setup = combined([*(CASES[name].failing for name in names), unknown, counted])
+# The engine stops at the first resource that breaks a rule, so each runs apart.
+APART = [
+    *((name, CASES[name].failing, CASES[name].words) for name in [*OF_OTHER_RESOURCES, "limits"]),
+    (
+        "known-values",
+        Setup(by_hand=(node_pool("later", autoscaling="unknown"),)),
+        "totalMaxNodeCount is not known",
+    ),
+    (
+        "fleet-accelerators",
+        Setup(limits={"fleet-accelerators": {"h100": 112}}, by_hand=(node_pool(),)),
+        "grow to 120, over the limit of 112",
+    ),
+]
+
+
+@pytest.mark.parametrize(("rule", "setup", "words"), APART, ids=[rule for rule, *_ in APART])
+def test_resources_added_by_hand_break_their_rules(judged, rule, setup, words):
     result, broken, _ = judged(setup, "preview")
     assert result.status != 0
-    assert set(broken) == {*names, "fleet-accelerators"}
-    for name in names:
-        assert CASES[name].words in broken[name]
-    assert "totalMaxNodeCount is not known" in broken["known-values"]
+    assert words in broken[rule]
 
 
 def test_the_nearest_good_cases_pass(judged):
     at_the_limit = [CASES[name].passing for name in OF_THE_FLEET if name != "google-quota"]
     by_hand = [case.passing for case in OF_OTHER_RESOURCES.values()]
-    for setups in (at_the_limit, [*by_hand, Setup(limits={"google-quota": {"enabled": True}})]):
+    for setups in (at_the_limit, by_hand, [CASES["google-quota"].passing]):
         result, broken, _ = judged(combined(setups), "preview")
         assert (result.status, broken) == (0, {}), result.problems
 

@@ -81,7 +81,9 @@ class Run:
 
     @cached_property
     def custom(self):
-        return [resource for resource in self.resources.values() if resource.custom]
+        """By name, since the order of registration differs from run to run."""
+        found = [resource for resource in self.resources.values() if resource.custom]
+        return sorted(found, key=lambda resource: (resource.name, resource.urn))
 
     @property
     def google(self):

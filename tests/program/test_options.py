@@ -40,7 +40,7 @@ def test_only_a_push_to_main_of_that_repository_may_deploy():
     grant = run.one("gcp:serviceaccount/iAMMember:IAMMember", "gpufleet/deploy")
     assert grant.inputs["member"].endswith("/attribute.trigger/push:refs/heads/main")
     previewing = [r.inputs["role"] for r in run.google if r.name.startswith("gpufleet/preview/")]
-    assert previewing == ["roles/browser", "roles/container.viewer", "roles/compute.viewer"]
+    assert previewing == ["roles/browser", "roles/compute.viewer", "roles/container.viewer"]
     workflows = "".join(path.read_text() for path in (ROOT / ".github/workflows").iterdir())
     assert all(f"vars.{name}" in workflows for name in run.outputs["githubVariables"])
 

@@ -137,7 +137,7 @@ def test_no_cluster_waits_for_another():
 
 def longest_google_chain(run):
     lengths = {}
-    for resource in run.google:
+    for resource in sorted(run.google, key=lambda resource: len(run.before(resource))):
         lengths[resource] = 1 + max((lengths.get(r, 0) for r in run.before(resource)), default=0)
     return max(lengths.values())
 

@@ -20,7 +20,8 @@ from .node_pool import GpuNodePool, PoolHome
 from .project import Project
 from .queues import FrontDoor, Queues
 from .reminder import Reminder
-from .team_data import TeamData, TeamStorage
+from .team_data import TeamData
+from .team_storage import TeamStorage
 
 __all__ = [
     "AutopilotWorker",

@@ -11,12 +11,10 @@ from gpufleet.objects.uninstall import uninstall_policy
 from gpufleet.plan import Cluster, Plan, Worker
 
 from . import charts
-from .crds import Crds, chart_crds, register_crds
+from .crds import ChartCrds, register_crds
 from .handle import ClusterHandle
 from .objects import register_objects
-from .readiness import Readiness, api_served
-
-JOBSET_CRD = "jobsets.jobset.x-k8s.io"
+from .readiness import api_served, webhook_answers
 
 
 class JobSet(pulumi.ComponentResource):
@@ -25,15 +23,14 @@ class JobSet(pulumi.ComponentResource):
         name: str,
         cluster: Cluster,
         handle: ClusterHandle,
-        crds: Crds | None = None,
+        crds: ChartCrds | None = None,
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
-        """Pass `crds`, from `chart_crds`, to render the chart once for many clusters."""
         super().__init__("gpufleet:index:JobSet", name, None, opts)
         chart = cluster.controllers.jobset
-        crds = crds or chart_crds(name, chart, [JOBSET_CRD], self)
+        crds = crds or ChartCrds(name, self)
         needed = [
-            *register_crds(name, crds, handle, self),
+            *register_crds(name, crds.of(chart), handle, self),
             charts.namespace(name, chart, handle, self),
         ]
         values = jobset_values(cluster)
@@ -62,7 +59,7 @@ class Kueue(pulumi.ComponentResource):
             # Kueue looks for this API once, at its start. Without it, DWS queues stay inactive.
             api = labels.PROVISIONING_API, "provisioningrequests"
             needed.append(api_served(f"{name}/provisioning-api", handle, *api, self))
-        revision = None
+        release = None
         # What brings Kueue's namespace.
         self.home: Sequence[pulumi.Resource] = handle.ready
         if cluster.own_kueue:
@@ -72,15 +69,10 @@ class Kueue(pulumi.ComponentResource):
                 needed += policy.values()
             values, needed = kueue_values(plan, cluster), [*needed, *self.home]
             release = charts.install(name, chart, values, handle, self, needed, permanent=True)
-            needed, revision = [release], release.status.apply(lambda it: it and it.revision)
-        # Routing to a webhook can lag behind its pod's readiness.
-        self.ready: pulumi.Resource = Readiness(
-            f"{name}/webhook",
-            handle,
-            subject=f"Kueue on {cluster.name}",
-            path=f"/apis/{KUEUE_API}/resourceflavors",
-            dry_run=manifest(KUEUE_API, "ResourceFlavor", "gpufleet-probe"),
-            again_when_changed=revision,
-            opts=pulumi.ResourceOptions(parent=self, depends_on=needed),
+            needed = [release]
+        sample = manifest(KUEUE_API, "ResourceFlavor", "sample")
+        child = pulumi.ResourceOptions(parent=self, depends_on=needed)
+        self.ready: pulumi.Resource = webhook_answers(
+            name, handle, f"Kueue on {cluster.name}", sample, release, child
         )
         self.register_outputs({})

@@ -8,8 +8,8 @@ import base64
 import json
 import time
 import zlib
-from collections.abc import Mapping, Sequence
-from functools import partial
+from collections.abc import Mapping
+from functools import cached_property, partial
 from typing import Any
 
 import pulumi
@@ -25,6 +25,12 @@ _PATH = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 _OURS = {"app.kubernetes.io/managed-by": "gpufleet"}
 _NO_CLUSTER = json.dumps({"apiVersion": "v1", "kind": "Config"})
 _PATIENCE_SECONDS = 120
+
+# By chart. Coscheduling's controller watches both of its kinds.
+_NEEDED = {
+    "jobset": ["jobsets.jobset.x-k8s.io"],
+    "scheduler-plugins": ["podgroups.scheduling.x-k8s.io", "elasticquotas.scheduling.x-k8s.io"],
+}
 
 Props = dict[str, Any]
 # Packed specs, by the name of the CRD.
@@ -48,13 +54,25 @@ def _essentials(node: Any) -> Any:
     return int(node) if isinstance(node, float) and node.is_integer() else node
 
 
-def chart_crds(
-    name: str, chart: Chart, crd_names: Sequence[str], parent: pulumi.Resource | None = None
-) -> Crds:
-    """From a chart's `crds/` folder."""
-    renderer = k8s.Provider(
-        f"{name}/charts", kubeconfig=_NO_CLUSTER, opts=pulumi.ResourceOptions(parent=parent)
-    )
+class ChartCrds:
+    """Reads the `crds/` folder of each chart once, however many clusters it goes to."""
+
+    def __init__(self, name: str, parent: pulumi.Resource | None = None) -> None:
+        self._name, self._parent = name, parent
+        self._read: dict[Chart, Crds] = {}
+
+    def of(self, chart: Chart) -> Crds:
+        if chart not in self._read:
+            self._read[chart] = _render(chart, self._renderer, self._parent)
+        return self._read[chart]
+
+    @cached_property
+    def _renderer(self) -> k8s.Provider:
+        opts = pulumi.ResourceOptions(parent=self._parent)
+        return k8s.Provider(f"{self._name}/charts", kubeconfig=_NO_CLUSTER, opts=opts)
+
+
+def _render(chart: Chart, renderer: k8s.Provider, parent: pulumi.Resource | None) -> Crds:
     request: dict[str, Any] = {"release_name": "crds", "kube_version": "1.34.0"}
     if chart.location.startswith("oci://"):
         request |= {"chart": chart.location, "version": chart.version}
@@ -76,7 +94,7 @@ def chart_crds(
             raise pulumi.RunError(f"The chart at {chart.location} has no CRD {crd_name}.")
         return pack(specs[0]) if specs else ""
 
-    return {crd: rendered.apply(partial(packed, crd)) for crd in crd_names}
+    return {crd: rendered.apply(partial(packed, crd)) for crd in _NEEDED[chart.name]}
 
 
 class CrdProvider(dynamic.ResourceProvider):

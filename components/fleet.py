@@ -14,11 +14,11 @@ from gpufleet.spec import FleetSpec
 from .access import MultiKueue, WorkerAccess
 from .bookings import Booking
 from .clusters import AutopilotWorker, GkeCluster, ManagerCluster, StandardWorker
-from .controllers import JOBSET_CRD, JobSet, Kueue
-from .crds import chart_crds
+from .controllers import JobSet, Kueue
+from .crds import ChartCrds
 from .existing import ExistingCluster, find_route
 from .frameworks import OPERATORS
-from .gang import GANG_SCHEDULERS
+from .gang import Coscheduling, Volcano
 from .gpu_direct import FastNetworks, GpuDirect
 from .gpu_operator import GpuOperator
 from .guards import JobGuard
@@ -27,7 +27,8 @@ from .network import Network
 from .project import Project
 from .queues import FrontDoor, Queues
 from .reminder import Reminder
-from .team_data import TeamData, TeamStorage
+from .team_data import TeamData
+from .team_storage import TeamStorage
 
 _Part = TypeVar("_Part", bound=pulumi.Resource)
 
@@ -46,9 +47,7 @@ class Fleet(pulumi.ComponentResource):
         self._loose_ends: list[pulumi.Resource] = []
         self._fast_networks: dict[str, list[pulumi.Resource]] = {}
         self.clusters = self._clusters()
-        chart = plan.manager.controllers.jobset
-        needs_crds = any(cluster.own_kueue for cluster in plan.clusters.values())
-        self._jobset_crds = chart_crds(name, chart, [JOBSET_CRD], self) if needs_crds else {}
+        self._crds = ChartCrds(name, self)
         self._manager({worker: self._worker(worker) for worker in plan.workers})
         self.outputs = self._outputs()
         self.register_outputs(self.outputs)
@@ -105,11 +104,11 @@ class Fleet(pulumi.ComponentResource):
         plan, name, handle = self.plan, self._name_of(cluster), self.clusters[cluster.name].handle
         base: list[pulumi.Resource] = []
         if cluster.own_kueue:
-            base.append(JobSet(name, cluster, handle, self._jobset_crds, self._child()))
-        if isinstance(cluster, Worker) and cluster.gang_scheduler:
-            base.append(
-                GANG_SCHEDULERS[cluster.gang_scheduler](name, cluster, handle, self._child())
-            )
+            base.append(JobSet(name, cluster, handle, self._crds, self._child()))
+        if isinstance(cluster, Worker) and cluster.gang_scheduler == "coscheduling":
+            base.append(Coscheduling(name, cluster, handle, self._crds, self._child()))
+        elif isinstance(cluster, Worker) and cluster.gang_scheduler == "volcano":
+            base.append(Volcano(name, cluster, handle, self._child()))
         operators = [
             OPERATORS[framework.name](name, plan, cluster, handle, base, self._child())
             for framework in plan.frameworks

@@ -6,12 +6,9 @@ from gpufleet.objects.gang import coscheduling_values, critical_pods_quota, volc
 from gpufleet.plan import Worker
 
 from . import charts
-from .crds import chart_crds, register_crds
+from .crds import ChartCrds, register_crds
 from .handle import ClusterHandle
 from .objects import register_objects
-
-# The chart's controller watches both.
-_COSCHEDULING_CRDS = ["podgroups.scheduling.x-k8s.io", "elasticquotas.scheduling.x-k8s.io"]
 
 
 class Coscheduling(pulumi.ComponentResource):
@@ -20,13 +17,14 @@ class Coscheduling(pulumi.ComponentResource):
         name: str,
         worker: Worker,
         handle: ClusterHandle,
+        crds: ChartCrds | None = None,
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         super().__init__("gpufleet:index:Coscheduling", name, None, opts)
         chart = worker.controllers.extras["scheduler-plugins"]
-        crds = chart_crds(name, chart, _COSCHEDULING_CRDS, self)
+        crds = crds or ChartCrds(name, self)
         needed = [
-            *register_crds(name, crds, handle, self),
+            *register_crds(name, crds.of(chart), handle, self),
             charts.namespace(name, chart, handle, self),
         ]
         charts.install(name, chart, coscheduling_values(worker), handle, self, needed)
@@ -47,6 +45,3 @@ class Volcano(pulumi.ComponentResource):
         quota = register_objects(name, [critical_pods_quota()], handle, self, [home])
         charts.install(name, chart, volcano_values(worker), handle, self, list(quota.values()))
         self.register_outputs({})
-
-
-GANG_SCHEDULERS = {"coscheduling": Coscheduling, "volcano": Volcano}

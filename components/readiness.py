@@ -3,12 +3,17 @@
 The Kubernetes provider can wait only on objects that it owns, and never retries a failed webhook.
 """
 
+from __future__ import annotations
+
 import json
 import time
 from typing import Any
 
 import pulumi
+import pulumi_kubernetes as k8s
 from pulumi import dynamic
+
+from gpufleet.objects.base import Manifest
 
 from .handle import ClusterHandle
 from .refusal import refusal
@@ -80,3 +85,23 @@ def api_served(
     opts = pulumi.ResourceOptions(parent=parent, depends_on=list(cluster.ready))
     subject, path = f"the {plural} API ({name})", f"/apis/{api_version}/{plural}"
     return Readiness(name, cluster, subject=subject, path=path, opts=opts)
+
+
+def webhook_answers(
+    name: str,
+    cluster: ClusterHandle,
+    subject: str,
+    sample: Manifest,
+    release: k8s.helm.v3.Release | None,
+    opts: pulumi.ResourceOptions,
+) -> Readiness:
+    """Routing to a webhook can lag behind its pod's readiness, after each revision of `release`."""
+    return Readiness(
+        f"{name}/webhook",
+        cluster,
+        subject=subject,
+        path=f"/apis/{sample['apiVersion']}/{sample['kind'].lower()}s",
+        dry_run={**sample, "metadata": {"name": "gpufleet-probe"}},
+        again_when_changed=release.status.apply(lambda it: it and it.revision) if release else None,
+        opts=opts,
+    )

@@ -14,7 +14,8 @@ NAMESPACES = {
 }
 
 TEAM = "gpufleet.dev/team"
-# On a Google cluster: its name in the config.
+# On Google resources: the fleet's name, and the cluster's name in the config.
+FLEET = "gpufleet-fleet"
 CLUSTER = "gpufleet-cluster"
 # The quota-only resource into which the manager's Kueue turns each accelerator.
 QUOTA_RESOURCE = "gpufleet.dev/accelerator"

@@ -34,12 +34,16 @@ def read_text(path: Path) -> str:
             raw = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise BadInputError(f"{path}: {error.strerror}.") from None
+    return decode(raw, str(path))
+
+
+def decode(raw: bytes, source: str) -> str:
     if len(raw) > MAX_BYTES:
-        raise BadInputError(f"{path}: larger than the limit of {MAX_BYTES // 1024} KiB.")
+        raise BadInputError(f"{source}: larger than the limit of {MAX_BYTES // 1024} KiB.")
     try:
         return raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
     except UnicodeDecodeError:
-        raise BadInputError(f"{path}: not UTF-8 text. Save it as UTF-8.") from None
+        raise BadInputError(f"{source}: not UTF-8 text. Save it as UTF-8.") from None
 
 
 def load_documents(text: str, source: str) -> list[Any]:

@@ -12,7 +12,6 @@ POOL = "gcp:container/nodePool:NodePool"
 CLUSTER = "gcp:container/cluster:Cluster"
 ROLE = "kubernetes:rbac.authorization.k8s.io/v1:ClusterRole"
 QUEUE = "kubernetes:kueue.x-k8s.io/v1beta2:ClusterQueue"
-NODES = "workers.iowa.pools.h100.maxNodes"
 
 
 @dataclass(frozen=True)

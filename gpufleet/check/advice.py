@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from gpufleet import labels
-from gpufleet.check.job import REQUIRED_TOPOLOGY, Finding, Job, add
+from gpufleet.check.amounts import add
+from gpufleet.check.job import REQUIRED_TOPOLOGY, Finding, Job
 from gpufleet.check.placement import Placement, Share
 from gpufleet.check.submission import Submission
 from gpufleet.objects.team_data import SERVICE_ACCOUNT

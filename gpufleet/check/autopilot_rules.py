@@ -6,7 +6,8 @@ from fractions import Fraction
 
 from gpufleet import labels
 from gpufleet.catalog import GPU_RESOURCE
-from gpufleet.check.job import PodSet, dig, spell
+from gpufleet.check.amounts import spell
+from gpufleet.check.job import PodSet, dig
 from gpufleet.check.submission import Rule, Submission
 from gpufleet.quantity import GIB
 

@@ -94,7 +94,7 @@ class _Reader:
         schema = Schema({"Manifest": top_level, **(kind.types if kind else {})})
         manifest = schema.clean(raw, "Manifest", at)
         problems = schema.problems
-        version = f"{framework.group}/{framework.version}" if framework else "v1"
+        version = framework.api_version if framework else "v1"
         if manifest.get("apiVersion") != version:
             given, message = manifest.get("apiVersion", NO_VALUE), f"not that of a {raw['kind']}"
             message = "missing" if given is NO_VALUE else message

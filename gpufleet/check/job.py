@@ -1,19 +1,18 @@
 """A job of any kind, reduced to what queues and nodes see of it."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 from typing import Any
 
 from gpufleet import labels
+from gpufleet.check.amounts import Amounts, add
 from gpufleet.frameworks import Framework
-from gpufleet.quantity import MIB, format_bytes, parse_quantity
+from gpufleet.quantity import parse_quantity
 
 Json = Mapping[str, Any]
-# By resource. CPU is exact to the millicore; everything else is whole.
-Amounts = Mapping[str, Fraction]
 
 REQUIRED_TOPOLOGY = "kueue.x-k8s.io/podset-required-topology"
 PREFERRED_TOPOLOGY = "kueue.x-k8s.io/podset-preferred-topology"
@@ -180,36 +179,3 @@ class Job:
     @cached_property
     def total(self) -> Amounts:
         return dict(sorted(add(pods.total for pods in self.pod_sets).items()))
-
-
-def add(parts: Iterable[Amounts]) -> Amounts:
-    total: dict[str, Fraction] = {}
-    for part in parts:
-        for name, amount in part.items():
-            total[name] = total.get(name, Fraction()) + amount
-    return total
-
-
-def counted(amounts: Amounts) -> Amounts:
-    """The part that quota covers."""
-    return {k: v for k, v in amounts.items() if not k.startswith(labels.UNCOUNTED_PREFIXES)}
-
-
-def spell(resource: str, amount: Fraction | int) -> str:
-    """An exact Kubernetes quantity."""
-    if _in_bytes(resource):
-        return format_bytes(amount)
-    return str(amount) if amount.denominator == 1 else f"{math.ceil(amount * 1000)}m"
-
-
-def describe(resource: str, amount: Fraction | int) -> str:
-    """For people: as `spell`, but bytes that no suffix divides are rounded."""
-    exact = spell(resource, amount)
-    if _in_bytes(resource) and len(exact) > 6:
-        mebibytes = amount / MIB
-        return f"{float(mebibytes) / 1024:.1f}Gi" if mebibytes >= 1024 else f"{int(mebibytes)}Mi"
-    return exact
-
-
-def _in_bytes(resource: str) -> bool:
-    return resource.startswith(("memory", "ephemeral-storage", "hugepages-"))

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 
 from gpufleet import labels
-from gpufleet.check.job import PREFERRED_TOPOLOGY, REQUIRED_TOPOLOGY, PodSet, counted, dig
+from gpufleet.check.amounts import counted
+from gpufleet.check.job import PREFERRED_TOPOLOGY, REQUIRED_TOPOLOGY, PodSet, dig
 from gpufleet.check.kinds import KINDS
 from gpufleet.check.submission import Rule, Submission
 

@@ -10,16 +10,8 @@ from dataclasses import dataclass, field
 from gpufleet import labels
 from gpufleet.catalog import TPU_RESOURCE
 from gpufleet.check import nodes
-from gpufleet.check.job import (
-    REQUIRED_TOPOLOGY,
-    Amounts,
-    Finding,
-    PodSet,
-    add,
-    counted,
-    describe,
-    dig,
-)
+from gpufleet.check.amounts import Amounts, add, counted, describe
+from gpufleet.check.job import REQUIRED_TOPOLOGY, Finding, PodSet, dig
 from gpufleet.check.submission import Submission
 from gpufleet.objects.helm_values import jobset_values
 from gpufleet.plan import Pool, Worker

@@ -7,8 +7,9 @@ from typing import Any, Literal
 from gpufleet import labels
 from gpufleet.check import validity
 from gpufleet.check.advice import advise, missing_data
+from gpufleet.check.amounts import Amounts, spell
 from gpufleet.check.autopilot_rules import AUTOPILOT_REFUSALS, AUTOPILOT_REWRITES
-from gpufleet.check.job import Amounts, Finding, Job, spell
+from gpufleet.check.job import Finding, Job
 from gpufleet.check.job_rules import JOB_RULES
 from gpufleet.check.kinds import KINDS
 from gpufleet.check.placement import Placement, place

@@ -31,11 +31,11 @@ def occupants(kube: Kube, teams: Collection[str], *, on_worker: bool) -> list[Oc
     return [*found, *_booked_pods(kube, teams)] if on_worker else found
 
 
-def pool_of_flavor(flavor: str) -> str:
-    stem = flavor.rpartition("-")[0]
-    return {PATHWAYS_FLAVOR: PATHWAYS_POOL}.get(flavor) or {LAUNCHER_FLAVOR: SYSTEM_POOL}.get(
-        stem, stem
-    )
+def _pool_of(flavor: str) -> str:
+    if flavor == PATHWAYS_FLAVOR:
+        return PATHWAYS_POOL
+    stem = flavor.rpartition("-")[0]  # without its hash
+    return SYSTEM_POOL if stem == LAUNCHER_FLAVOR else stem
 
 
 def _workloads(kube: Kube) -> list[Json]:
@@ -56,7 +56,7 @@ def _of_workload(workload: Json, on_worker: bool) -> Occupant:
     if on_worker:
         assignments = status.get("admission", {}).get("podSetAssignments", [])
         flavors = {name for entry in assignments for name in entry.get("flavors", {}).values()}
-        tags |= {f"team:{team}", f"queue:{queue}", *(f"pool:{pool_of_flavor(f)}" for f in flavors)}
+        tags |= {f"team:{team}", f"queue:{queue}", *(f"pool:{_pool_of(f)}" for f in flavors)}
     else:
         worker = status.get("clusterName")
         tags |= {f"queue:{team}/{queue}", f"route:{team}/{queue}/{worker}"}

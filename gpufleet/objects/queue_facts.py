@@ -18,7 +18,6 @@ FACTS: dict[str, Callable[[TeamQueue], str | int | tuple[str, ...]]] = {
     "largestTopologyJob": lambda queue: min(queue.limit, queue.reach.largest_topology_pool),
     "largestNode": lambda queue: queue.reach.largest_node,
     "onlyCapacity": lambda queue: queue.reach.only_capacity or "",
-    "workers": lambda queue: queue.reach.workers,
     "regions": lambda queue: queue.reach.regions,
     "autopilotRegions": lambda queue: queue.reach.autopilot_regions,
     "maxRunSeconds": lambda queue: queue.max_run_seconds or 0,

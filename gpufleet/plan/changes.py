@@ -1,13 +1,17 @@
-"""What going from one plan to another destroys or disturbs."""
+"""What going from one plan to another destroys, and what would stop it halfway."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
-from ipaddress import IPv4Network
 from typing import Literal
 
 from gpufleet import labels
-from gpufleet.catalog import GPU_RESOURCE
-from gpufleet.plan.model import Cluster, Plan, Pool, Worker
+from gpufleet.plan.fixed_values import (
+    cluster_fixed_values,
+    differences,
+    pool_fixed_values,
+    ranges_of,
+)
+from gpufleet.plan.model import Cluster, Plan, Worker
 
 Action = Literal["replace", "delete"]
 Kind = Literal["cluster", "pool", "namespace"]
@@ -34,48 +38,12 @@ class Destruction:
     losses: tuple[Loss, ...]
 
 
-def pool_fixed_values(pool: Pool) -> dict[str, object]:
-    """What GKE cannot change in a node pool: a change of any of these replaces it.
-
-    So does a replacement of its cluster. An Autopilot pool is no node pool, and is never replaced.
-    """
-    machine = pool.machine
-    has_gpus = machine.accelerator.resource == GPU_RESOURCE
-    return {
-        "capacity": pool.capacity,
-        "reservation": pool.reservation,
-        "compact": pool.compact,
-        "GPUs per node": f"{machine.count} x {machine.accelerator.gke_type}" if has_gpus else None,
-        "driver": pool.driver if has_gpus else None,
-        "local SSDs": pool.local_ssds,
-        "pods per node": pool.max_pods_per_node,
-        "sharing": pool.shares,
-        "GPUDirect": pool.gpu_direct,
-        "topology": pool.tpu_topology if pool.slice_nodes > 1 else None,
-    }
-
-
-def cluster_fixed_values(plan: Plan, cluster: Cluster) -> dict[str, object]:
-    """What GKE cannot change in a cluster: a change of any of these replaces it."""
-    vpc = plan.google.vpc
-    if not cluster.on_gke:
-        return {"name": "by kubeconfig"}
-    return {
-        "project": plan.project_of(cluster),
-        "name": cluster.gke_name,
-        "region": cluster.region,
-        "mode": cluster.mode,
-        "address ranges": " and ".join(map(str, _ranges(cluster))) or None,
-        "network": None if cluster.existing else f"{vpc.project}/{vpc.name}",
-    }
-
-
 def destructions(before: Plan, after: Plan) -> list[Destruction]:
     """Clusters first, then pools, then teams. Each resource appears once."""
     lost = {
         name: destruction
         for name, cluster in before.clusters.items()
-        if (destruction := _cluster_destruction(before, after, cluster))
+        if (destruction := cluster_destruction(before, after, cluster))
     }
     kept = [name for name in before.clusters if name not in lost]
     return [
@@ -100,7 +68,7 @@ def obstacles(before: Plan, after: Plan) -> list[str]:
     """Why Google would refuse the update halfway, although a preview passes."""
     found = []
     if before.google.deletion_protection and any(
-        not cluster.existing and _cluster_destruction(before, after, cluster)
+        not cluster.existing and cluster_destruction(before, after, cluster)
         for cluster in before.clusters.values()
     ):
         found.append(
@@ -108,9 +76,9 @@ def obstacles(before: Plan, after: Plan) -> list[str]:
             "what is in it. Deploy gpufleet:deletionProtection: false on its own first."
         )
     if (before.name, before.google.project) == (after.name, after.google.project):
-        old_ranges = {name: _ranges(cluster) for name, cluster in before.clusters.items()}
+        old_ranges = {name: ranges_of(cluster) for name, cluster in before.clusters.items()}
         for name, cluster in after.clusters.items():
-            ranges = _ranges(cluster)
+            ranges = ranges_of(cluster)
             if ranges == old_ranges.get(name):
                 continue
             found += [
@@ -122,30 +90,7 @@ def obstacles(before: Plan, after: Plan) -> list[str]:
     return found
 
 
-def disturbances(before: Plan, after: Plan) -> list[str]:
-    """Edits that replace nothing, and can still stop or strand jobs."""
-    found: list[str] = []
-    for name, old in before.clusters.items():
-        if not _cluster_destruction(before, after, old):
-            found += _cluster_disturbances(old, after.clusters[name])
-    for name in sorted(before.teams.keys() & after.teams.keys()):
-        for accelerator, queue in before.teams[name].queues.items():
-            new = after.teams[name].queues.get(accelerator)
-            if new is None:
-                found.append(f"{name} loses its {accelerator} queue. Jobs in it never start.")
-            elif left := [
-                worker
-                for worker in queue.reach.workers
-                if worker not in new.reach.workers and worker in after.workers
-            ]:
-                found.append(
-                    f"{name} can no longer use {accelerator} on {', '.join(left)}. "
-                    "Its jobs there are stopped and queued again."
-                )
-    return found
-
-
-def _cluster_destruction(before: Plan, after: Plan, old: Cluster) -> Destruction | None:
+def cluster_destruction(before: Plan, after: Plan, old: Cluster) -> Destruction | None:
     # The fleet's name is part of every Pulumi name, so a new one leaves nothing to replace.
     new = after.clusters.get(old.name) if before.name == after.name else None
     if before.name != after.name:
@@ -154,7 +99,7 @@ def _cluster_destruction(before: Plan, after: Plan, old: Cluster) -> Destruction
         drained = isinstance(old, Worker) and old.draining
         cause = "removed after draining" if drained else "removed without draining"
     else:
-        cause = _differences(cluster_fixed_values(before, old), cluster_fixed_values(after, new))
+        cause = differences(cluster_fixed_values(before, old), cluster_fixed_values(after, new))
         if not cause:
             return None
         if old.index != new.index:
@@ -211,7 +156,7 @@ def _pools(old: Cluster, new: Cluster) -> Iterator[Destruction]:
         cause = "removed from the config"
         if name in new_pools:
             action = "replace"
-            cause = _differences(pool_fixed_values(pool), pool_fixed_values(new_pools[name]))
+            cause = differences(pool_fixed_values(pool), pool_fixed_values(new_pools[name]))
         if cause:
             path = f"{old.name}/{name}"
             effect = (
@@ -219,45 +164,3 @@ def _pools(old: Cluster, new: Cluster) -> Iterator[Destruction]:
                 "The update is refused while jobs run on them."
             )
             yield Destruction(f"Pool {path}", action, cause, effect, (Loss("pool", path, action),))
-
-
-def _cluster_disturbances(old: Cluster, new: Cluster) -> Iterator[str]:
-    new_pools = new.node_pools
-    for name, pool in old.node_pools.items():
-        successor = new_pools.get(name)
-        if successor is None or pool_fixed_values(pool) != pool_fixed_values(successor):
-            continue
-        if cause := _differences(node_values(pool), node_values(successor)):
-            yield f"GKE recreates the nodes of {old.name}/{name} ({cause})."
-        if successor.zones and (left := sorted(set(pool.zones) - set(successor.zones))):
-            yield f"GKE deletes the nodes of {old.name}/{name} in {', '.join(left)}."
-    if isinstance(old, Worker) and isinstance(new, Worker):
-        if old.draining != new.draining:
-            state = "starts draining: it takes no new" if new.draining else "again takes"
-            yield f"{old.name} {state} jobs."
-        for name, booking in new.bookings.items():
-            if name not in old.bookings or booking.renewal > old.bookings[name].renewal:
-                yield f"The booking {old.name}/{name} buys {booking.nodes} nodes at once."
-        if old.autopilot:
-            for name in sorted(old.pools.keys() - new.pools.keys()):
-                yield f"{old.name}/{name} takes no more jobs. Autopilot has no node pool to delete."
-
-
-def node_values(pool: Pool) -> dict[str, object]:
-    return {"machine": pool.machine.name, "diskGb": pool.disk_gb}
-
-
-def _ranges(cluster: Cluster) -> list[IPv4Network]:
-    ranges = cluster.ranges
-    return [IPv4Network(ranges.nodes), IPv4Network(ranges.pods)] if ranges else []
-
-
-def _differences(old: Mapping[str, object], new: Mapping[str, object]) -> str:
-    def spell(value: object) -> str:
-        return str(value).lower() if value is None or isinstance(value, bool) else str(value)
-
-    return ", ".join(
-        f"{key} {spell(value)} → {spell(new.get(key))}"
-        for key, value in old.items()
-        if value != new.get(key)
-    )

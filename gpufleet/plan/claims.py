@@ -7,7 +7,7 @@ import json
 from collections.abc import Iterator
 
 from gpufleet.frameworks import MPI, TRAINER
-from gpufleet.plan.changes import node_values, pool_fixed_values
+from gpufleet.plan.fixed_values import node_values, pool_fixed_values
 from gpufleet.plan.model import Cluster, Plan, Pool, Worker
 
 

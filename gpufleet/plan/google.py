@@ -3,6 +3,7 @@
 import re
 from datetime import datetime, timedelta
 
+from gpufleet import labels
 from gpufleet.errors import NO_VALUE
 from gpufleet.plan.findings import Findings
 from gpufleet.plan.model import Exclusion, Google, Maintenance, Vpc
@@ -49,7 +50,7 @@ def plan_google(spec: FleetSpec, findings: Findings) -> Google:
         release_channel=spec.gke.release_channel.upper(),
         maintenance=_maintenance(spec.gke.maintenance, findings),
         security_group=_security_group(spec, findings),
-        labels={**dict(sorted(spec.labels.items())), "gpufleet-fleet": spec.name},
+        labels={**dict(sorted(spec.labels.items())), labels.FLEET: spec.name},
         vpc=_vpc(spec, findings),
         filestore=spec.gke.filestore,
     )

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from gpufleet.errors import BadInputError
 from gpufleet.plan import Plan, plan_from_config
-from gpufleet.plan.changes import Destruction, destructions, disturbances, obstacles
+from gpufleet.plan.changes import Destruction, destructions, obstacles
 from gpufleet.plan.deltas import Deltas, deltas
+from gpufleet.plan.disturbances import disturbances
 from gpufleet.plan.model import PlanWarning
 from gpufleet.report.preview import Preview, Step
 from gpufleet.report.revision import Revision

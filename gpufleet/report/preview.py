@@ -12,12 +12,13 @@ from pathlib import Path
 from typing import Any
 
 from gpufleet.errors import BadInputError
+from gpufleet.google.ids import CLUSTER, NODE_POOL
 from gpufleet.plan.changes import Action, Kind, Loss
 
 HOW_TO_RECORD = "PULUMI_ENABLE_STREAMING_JSON_PREVIEW=true pulumi preview --json"
 _KINDS: Mapping[str, Kind] = {
-    "gcp:container/cluster:Cluster": "cluster",
-    "gcp:container/nodePool:NodePool": "pool",
+    CLUSTER: "cluster",
+    NODE_POOL: "pool",
     "kubernetes:core/v1:Namespace": "namespace",
 }
 # A replacement comes as up to three steps, of which a failed preview may have only the first.

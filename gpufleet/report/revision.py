@@ -60,9 +60,7 @@ class Revision:
                 continue
             if header.split()[1:2] != [b"blob"]:
                 raise BadInputError(f"{path} is not a file inside the repository.")
-            raw = body[:-1]
-            encoding = "utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-            return yamlio.load_mapping(raw.decode(encoding, errors="replace"), path)
+            return yamlio.load_mapping(yamlio.decode(body[:-1], path), path)
         return None
 
 

@@ -1,6 +1,5 @@
-"""What GKE adds to a cluster: some APIs, and disks for volume claims."""
+"""The APIs that GKE adds to a cluster."""
 
-from collections.abc import Iterable
 from pathlib import Path
 
 from gpufleet import yamlio
@@ -44,20 +43,3 @@ def install(kube: Kube, crd: Json) -> bool:
     except KubeError as error:
         return error.status == 409
     return True
-
-
-def provide_disks(kube: Kube, claims: Iterable[Json]) -> None:
-    for claim in claims:
-        spec, metadata = claim["spec"], claim["metadata"]
-        path = api_path("v1", "persistentvolumes")
-        name = f"disk-{metadata['uid']}"
-        if "volumeName" in spec or kube.find(f"{path}/{name}"):
-            continue
-        disk = {
-            "accessModes": spec["accessModes"],
-            "capacity": spec["resources"]["requests"],
-            "storageClassName": spec.get("storageClassName", ""),
-            "claimRef": {key: metadata[key] for key in ("namespace", "name", "uid")},
-            "csi": {"driver": "sandbox.gpufleet.dev", "volumeHandle": name},
-        }
-        kube.create(path, {"metadata": {"name": name}, "spec": disk})

@@ -9,6 +9,7 @@ from gpufleet.kube import Json, KubeError, api_path
 from gpufleet.sandbox import add_ons, autopilot, provisioning
 from gpufleet.sandbox.autoscaler import Autoscaler
 from gpufleet.sandbox.control_plane import ControlPlane
+from gpufleet.sandbox.disks import provide_disks
 from gpufleet.sandbox.gke_server import GkeServer
 from gpufleet.sandbox.kubelet import Kubelet
 from gpufleet.sandbox.mirror import Mirror
@@ -88,7 +89,7 @@ class GkeCluster:
             try:
                 with self._lock:
                     self._tick(pods.snapshot(), requests.snapshot())
-                    add_ons.provide_disks(kube, claims.snapshot().values())
+                    provide_disks(kube, claims.snapshot().values())
             except KubeError:
                 continue  # the next round tries again
             except Exception as error:

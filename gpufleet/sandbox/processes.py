@@ -66,7 +66,6 @@ class Process:
                 stdout=output,
                 stderr=output,
             )
-        self.pid = self._process.pid
         threading.Thread(target=self._watch, daemon=True).start()
 
     def _watch(self) -> None:

@@ -53,33 +53,36 @@ class Provisioner:
                 continue
             with contextlib.suppress(KubeError):  # it is tried again on the next round
                 if uid not in self._tickets:
-                    may_refuse = now - self._first_seen[uid] >= _REFUSAL_SECONDS
-                    if (ticket := self._accept(request, may_refuse)) or may_refuse:
-                        self._tickets[uid] = ticket
+                    self._answer(uid, request)
                 elif ticket := self._tickets[uid]:
                     self._advance(request, ticket, conditions)
 
-    def _accept(self, request: Json, may_refuse: bool) -> _Ticket | None:
+    def _answer(self, uid: str, request: Json) -> None:
+        verdict = self._judge(request)
+        if isinstance(verdict, _Ticket):
+            self._set(request, Accepted=(True, "SuccessfullyQueued", "Queued."))
+            self._tickets[uid] = verdict
+        elif time.monotonic() - self._first_seen[uid] >= _REFUSAL_SECONDS:
+            self._set(request, Failed=(True, *verdict))
+            self._tickets[uid] = None
+
+    def _judge(self, request: Json) -> _Ticket | tuple[str, str]:
+        """A place in the queue, or the reason and the message of a failure."""
         pod_set, *others = request["spec"]["podSets"]
         namespace = request["metadata"]["namespace"]
         path = api_path("v1", "podtemplates", namespace, pod_set["podTemplateRef"]["name"])
         pod_spec = self._kube.get(path)["template"]["spec"]
         group = self._autoscaler.group_for(pod_spec, queued=True)
         if others:
-            failure = "MultiplePodSetsUnsupported", "A request may have only one pod set."
-        elif group is None or any("ephemeral" in v for v in pod_spec.get("volumes", [])):
-            failure = "ProvisioningRequestNotSchedulableInNodepool", "No queued pool fits the pods."
-        else:
-            ticket = _Ticket(group, -(-pod_set["count"] // group.pods_per_node(pod_spec)))
-            waiting = [t for t in self._tickets.values() if t and t.provisioned is None]
-            promised = sum(other.count for other in waiting if other.group.name == group.name)
-            if self._autoscaler.size(group) + promised + ticket.count <= group.max_nodes:
-                self._set(request, Accepted=(True, "SuccessfullyQueued", "Queued."))
-                return ticket
-            failure = "NodepoolSizeReached", f"The pool {group.name} is at its maximum size."
-        if may_refuse:
-            self._set(request, Failed=(True, *failure))
-        return None
+            return "MultiplePodSetsUnsupported", "A request may have only one pod set."
+        if group is None or any("ephemeral" in v for v in pod_spec.get("volumes", [])):
+            return "ProvisioningRequestNotSchedulableInNodepool", "No queued pool fits the pods."
+        count = -(-pod_set["count"] // group.pods_per_node(pod_spec))
+        waiting = [t for t in self._tickets.values() if t and t.provisioned is None]
+        promised = sum(other.count for other in waiting if other.group.name == group.name)
+        if self._autoscaler.size(group) + promised + count > group.max_nodes:
+            return "NodepoolSizeReached", f"The pool {group.name} is at its maximum size."
+        return _Ticket(group, count)
 
     def _advance(self, request: Json, ticket: _Ticket, conditions: Conditions) -> None:
         now, metadata = time.monotonic(), request["metadata"]

@@ -20,6 +20,7 @@ from gpufleet.plan import Plan, plan_from_config
 from gpufleet.sandbox import workspace
 from gpufleet.sandbox.home import Home
 from gpufleet.sandbox.processes import LOOPBACK, OWNER_VARIABLE, log_tail, stop_owned, stop_tree
+from gpufleet.sandbox.project_copy import copy_project
 from gpufleet.stackfile import read_stack, stack_name
 
 _START_SECONDS = 120
@@ -57,7 +58,7 @@ class Sandbox:
         if fresh:
             self.stop()  # what a dead daemon left describes clusters that are gone
         workspace.link_tools(self.home, plan)
-        stand_ins = workspace.copy_project(self.home, self.folder, plan)
+        stand_ins = copy_project(self.home, self.folder, plan)
         if fresh:
             sockets = tempfile.mkdtemp(prefix="gpufleet-", dir="/tmp")
             self.home.write("owner", {"id": secrets.token_hex(16), "sockets": sockets})

@@ -15,7 +15,8 @@ from gpufleet.stackfile import ENCRYPTED, NEEDED_IN_PLAIN, StackConfig
 Location = tuple[str | int, ...]
 
 _PREFIX = "gpufleet:"
-_PROJECT_KEYS = ("gcp:project",)
+_PROJECT_KEY = "gcp:project"
+_STAND_IN_MANAGER = {"region": "us-central1", "mode": "standard"}
 _SECRET_KEYS = {"secrets", "kubeconfig"}
 _EXPECTED = {
     "bool": "true or false",
@@ -57,11 +58,8 @@ def parse_spec(config: StackConfig) -> Parsed:
         data = {"project": "unset-project", "name": "x", "manager": _STAND_IN_MANAGER, **data}
 
 
-_STAND_IN_MANAGER = {"region": "us-central1", "mode": "standard"}
-
-
 def config_path(location: Location) -> str:
-    return "gcp:project" if location == ("project",) else ".".join(map(str, location))
+    return _PROJECT_KEY if location == ("project",) else ".".join(map(str, location))
 
 
 def _collect(config: StackConfig) -> tuple[dict[str, Any], list[Problem]]:
@@ -69,7 +67,7 @@ def _collect(config: StackConfig) -> tuple[dict[str, Any], list[Problem]]:
     problems = []
     for key, value in config.values.items():
         namespace, _, name = key.rpartition(":")
-        if key in _PROJECT_KEYS or (key.startswith(_PREFIX) and name != "project"):
+        if key == _PROJECT_KEY or (key.startswith(_PREFIX) and name != "project"):
             data[name] = value
         elif key == f"{_PREFIX}project":
             problems.append(Problem(key, value, "unknown key", "Did you mean gcp:project?"))

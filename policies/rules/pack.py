@@ -20,7 +20,8 @@ from pulumi_policy import (
 from pulumi_policy.proxy import UnknownValueError
 
 from .judge import NOTICES, RULE_NAMES, RULES, Judge
-from .limits import LIMITS, LimitsError, config_schema, parse_limits
+from .limits import LIMITS
+from .limits_file import LimitsError, config_schema, parse_limits
 from .resource import UNKNOWN, Resource, Values, kind_of
 
 _PROVIDER_DEFAULTS = ("project", "region", "zone")

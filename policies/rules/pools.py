@@ -10,7 +10,6 @@ from gpufleet.catalog import CPU, Capacity, builtin_catalog, region_of
 
 from .resource import CLUSTER, INSTANCE, NODE_POOL, CannotJudgeError, Resource, Values
 
-_FLEET_LABEL = "gpufleet-fleet"
 _DEFAULT_MACHINE = "e2-medium"
 _ZONES_OF_A_REGIONAL_CLUSTER = 3
 # These series come with accelerators whether or not a pool declares any.
@@ -67,7 +66,7 @@ def planned_pools(prefix: str, plan: Mapping[str, Any], worker_name: str) -> Ite
 def labelled_owner(resource: Resource) -> tuple[str, str]:
     """The fleet and the cluster that a node pool's labels name."""
     found = resource.inputs.at("nodeConfig").if_known("resourceLabels") or {}
-    return found.get(_FLEET_LABEL, ""), found.get(labels.CLUSTER, "")
+    return found.get(labels.FLEET, ""), found.get(labels.CLUSTER, "")
 
 
 def node_pools_of(resource: Resource) -> list[tuple[str, Values]]:

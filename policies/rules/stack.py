@@ -54,15 +54,13 @@ class Fleet:
 
 
 class Stack:
-    def __init__(self, resources: Iterable[Resource] = ()) -> None:
+    def __init__(self) -> None:
         self.fleets: dict[str, Fleet] = {}
         self.queues: dict[str, Queue] = {}
         # Why a resource could not be counted.
         self.uncounted: dict[Resource, str] = {}
         self._other_pools: dict[str, list[Pool]] = {}
         self._resources: dict[str | None, dict[str, Resource]] = defaultdict(dict)
-        for resource in resources:
-            self.add(resource)
 
     def add(self, resource: Resource) -> None:
         kind = kind_of(resource.type)

@@ -4,7 +4,7 @@ import json
 
 from gpufleet import labels
 from gpufleet.check import check_job, read_jobs
-from gpufleet.check.job import counted
+from gpufleet.check.amounts import counted
 from gpufleet.kube import is_true
 from gpufleet.objects import cluster_objects
 from gpufleet.objects.access import token_secret

@@ -16,7 +16,7 @@ from tests.e2e.engine import Run, Stack
 _APIS = {
     "provisioningrequests": "autoscaling.x-k8s.io/v1",
     **dict.fromkeys(["deployments", "daemonsets"], "apps/v1"),
-    **{kind.plural: f"{kind.group}/{kind.version}" for kind in FRAMEWORKS.values()},
+    **{kind.plural: kind.api_version for kind in FRAMEWORKS.values()},
     **dict.fromkeys(["pods", "nodes", "secrets", "namespaces", "configmaps", "events"], "v1"),
     **dict.fromkeys(["serviceaccounts", "podtemplates", "persistentvolumeclaims"], "v1"),
 }

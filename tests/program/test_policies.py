@@ -5,7 +5,7 @@ import json
 import pytest
 
 from policies.rules.judge import NOTICES, RULE_NAMES, RULES, Judge
-from policies.rules.limits import LimitsError, parse_limits
+from policies.rules.limits_file import LimitsError, parse_limits
 from policies.rules.resource import UNKNOWN, Resource, Values
 from tests.builders import EXAMPLE_STACKS, ROOT, h100
 from tests.policy_cases import CASES, Setup, limits_file, node_pool

@@ -11,7 +11,7 @@ from gpufleet import yamlio
 from gpufleet.cli import build_app
 from gpufleet.spec.schema import stack_file_schema
 from policies.rules.judge import RULE_NAMES
-from policies.rules.limits import parse_limits
+from policies.rules.limits_file import parse_limits
 from tests import edits
 from tests.builders import EXAMPLE_STACKS, ROOT, edited, example_config, plan_of
 from tests.policy_cases import limits_file

@@ -4,7 +4,7 @@ import pytest
 
 from gpufleet import yamlio
 from gpufleet.objects import cluster_objects
-from gpufleet.objects.helm_values import kueue_config
+from gpufleet.objects.kueue_config import kueue_config
 from tests.builders import EXAMPLE_STACKS, ROOT, edited, h100, plan_of
 
 PLAIN = {"workers.iowa.topologyAware": False}

@@ -59,17 +59,12 @@ def _read(file: str) -> tuple[str, str]:
 
     if file != "-":
         return yamlio.read_text(Path(file)), file
-    source, raw = "standard input", sys.stdin.buffer.read(yamlio.MAX_BYTES + 1)
-    if len(raw) > yamlio.MAX_BYTES:
-        raise BadInputError(f"{source}: larger than the limit of {yamlio.MAX_BYTES // 1024} KiB.")
-    try:
-        return raw.decode("utf-8-sig"), source
-    except UnicodeDecodeError:
-        raise BadInputError(f"{source}: not UTF-8 text.") from None
+    source = "standard input"
+    return yamlio.decode(sys.stdin.buffer.read(yamlio.MAX_BYTES + 1), source), source
 
 
 def _print_report(report: Report) -> None:
-    from gpufleet.check.job import describe
+    from gpufleet.check.amounts import describe
 
     job = report.job
     verdict = {

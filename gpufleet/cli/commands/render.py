@@ -11,13 +11,14 @@ from gpufleet.errors import BadInputError, suggest
 def render(
     cluster: Annotated[str, typer.Option(metavar="NAME", help="`manager`, or a worker.")],
     stack: Stack = None,
-    kueue_config: Annotated[
+    only_config: Annotated[
         bool, typer.Option("--kueue-config", help="Print what its Kueue must be configured with.")
     ] = False,
 ) -> None:
     """Print the Kubernetes objects of one cluster as YAML, without secrets. Works offline."""
     from gpufleet import yamlio
-    from gpufleet.objects import cluster_objects, helm_values
+    from gpufleet.objects import cluster_objects
+    from gpufleet.objects.kueue_config import kueue_config
 
     plan = load_plan(stack)
     if cluster not in plan.clusters:
@@ -25,7 +26,5 @@ def render(
             f"--cluster {cluster}: no such cluster. {suggest(cluster, plan.clusters)}"
         )
     found = plan.clusters[cluster]
-    objects = (
-        [helm_values.kueue_config(plan, found)] if kueue_config else cluster_objects(plan, found)
-    )
+    objects = [kueue_config(plan, found)] if only_config else cluster_objects(plan, found)
     print(yamlio.dump(*objects), end="")

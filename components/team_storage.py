@@ -1,0 +1,86 @@
+"""Teams' buckets at Google, and the grants on them and on image repositories."""
+
+from collections.abc import Mapping, Sequence
+
+import pulumi
+import pulumi_gcp as gcp
+
+from gpufleet.objects.team_data import SERVICE_ACCOUNT
+from gpufleet.plan import Plan, Team
+from gpufleet.plan.model import workload_pool
+
+from .project import project_number
+
+
+class TeamStorage(pulumi.ComponentResource):
+    def __init__(
+        self,
+        name: str,
+        plan: Plan,
+        node_account: pulumi.Input[str],
+        after: Sequence[pulumi.Resource] = (),
+        opts: pulumi.ResourceOptions | None = None,
+    ) -> None:
+        """`after` brings the APIs and a cluster: a project's identity pool comes with its first."""
+        super().__init__("gpufleet:index:TeamStorage", name, None, opts)
+        self._prefix, self._plan = name, plan
+        self._child = pulumi.ResourceOptions(parent=self, depends_on=list(after))
+        self._numbers: dict[str, pulumi.Output[str]] = {}
+        teams = plan.teams.values()
+        buckets = (bucket for team in teams for bucket in team.data.buckets.values())
+        locations = {bucket.name: bucket.location for bucket in buckets if bucket.location}
+        created = {key: self._bucket(key, location) for key, location in locations.items()}
+        for team in teams:
+            self._grant_buckets(team, created)
+        for place in sorted({place for team in teams for place in team.data.repositories}):
+            # Nodes pull the images, so every team can pull what one team may.
+            gcp.artifactregistry.RepositoryIamMember(
+                f"{name}/{place.location}/{place.project}/{place.name}",
+                project=place.project,
+                location=place.location,
+                repository=place.name,
+                role="roles/artifactregistry.reader",
+                member=pulumi.Output.concat("serviceAccount:", node_account),
+                opts=self._child,
+            )
+        self.register_outputs({})
+
+    def _bucket(self, name: str, location: str) -> pulumi.Output[str]:
+        return gcp.storage.Bucket(
+            f"{self._prefix}/{name}",
+            project=self._plan.google.project,
+            name=name,
+            location=location,
+            uniform_bucket_level_access=True,
+            public_access_prevention="enforced",
+            # Makes renaming a checkpoint's folder atomic.
+            hierarchical_namespace={"enabled": True},
+            labels=self._plan.google.labels,
+            opts=self._child.merge(pulumi.ResourceOptions(retain_on_delete=True)),
+        ).name
+
+    def _grant_buckets(self, team: Team, created: Mapping[str, pulumi.Output[str]]) -> None:
+        workers = (self._plan.workers[name] for name in team.workers)
+        projects = sorted({self._plan.project_of(worker) for worker in workers if worker.on_gke})
+        for bucket, read_only in sorted(
+            {(b.name, b.read_only) for b in team.data.buckets.values()}
+        ):
+            role = "objectViewer" if read_only else "objectUser"
+            for project in projects:
+                gcp.storage.BucketIAMMember(
+                    f"{self._prefix}/{team.name}/{bucket}/{project}/{role}",
+                    bucket=created.get(bucket, bucket),
+                    role=f"roles/storage.{role}",
+                    member=self._principal(project, team),
+                    opts=self._child,
+                )
+
+    def _principal(self, project: str, team: Team) -> pulumi.Output[str]:
+        if project not in self._numbers:
+            self._numbers[project] = project_number(project, self)
+        return pulumi.Output.concat(
+            "principal://iam.googleapis.com/projects/",
+            self._numbers[project],
+            f"/locations/global/workloadIdentityPools/{workload_pool(project)}",
+            f"/subject/ns/{team.name}/sa/{SERVICE_ACCOUNT}",
+        )

@@ -1,0 +1,102 @@
+"""Builds programs from the Go modules in `gomodules/`, into the cache."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from gpufleet.sandbox.cache import cached, conda_prefix, run_step
+
+_MODULES = Path(__file__).with_name("gomodules")
+_GO, _OLDEST_GO = "go-nocgo=1.26.3", (1, 26)
+# Unoptimised code builds in half the time, and the first run is the one that people wait for.
+_QUICK_BUILD = "-gcflags=all=-N -l -dwarf=false"
+MPI_MODULE = "github.com/kubeflow/mpi-operator"
+
+
+@dataclass(frozen=True)
+class GoBuild:
+    """Programs built from a module in `gomodules/`, and files that ship with their source."""
+
+    module: str
+    estimate: str
+    # File name: package.
+    programs: Mapping[str, str]
+    link_flags: str = ""
+    # Folder name: (Go module, path inside it).
+    files: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+
+    def install(self) -> Path:
+        sources = sorted((_MODULES / self.module).iterdir())
+        pins = [repr(self), *(path.read_text() for path in sources if path.is_file())]
+        return cached(self.module, pins, self.estimate, self._build)
+
+    def _build(self, folder: Path) -> None:
+        source = _MODULES / self.module
+        flags = [
+            "-mod=readonly",
+            "-buildvcs=false",
+            _QUICK_BUILD,
+            f"-ldflags=-s -w {self.link_flags}",
+        ]
+        folder.mkdir()
+        flags += self._prepare(folder)
+        for name, package in self.programs.items():
+            command: list[str | Path] = [_go(), "build", *flags, "-o", folder / name, package]
+            run_step(command, folder, cwd=source, env=_go_environment())
+        for name, (module, path) in self.files.items():
+            _copy_writable(self._source_of(module, folder) / path, folder / name)
+
+    def _prepare(self, folder: Path) -> list[str]:
+        """Returns further flags for the build."""
+        return []
+
+    def _source_of(self, module: str, folder: Path) -> Path:
+        source, env = _MODULES / self.module, _go_environment()
+        run_step([_go(), "mod", "download", module], folder, cwd=source, env=env)
+        listing = [str(_go()), "list", "-m", "-f", "{{.Dir}}", module]
+        return Path(subprocess.check_output(listing, cwd=source, env=env, text=True).strip())
+
+
+class MpiBuild(GoBuild):
+    """The operator's health port is fixed, on every interface. This build moves it to loopback."""
+
+    def _prepare(self, folder: Path) -> list[str]:
+        command = self._source_of(MPI_MODULE, folder) / "cmd" / "mpi-operator"
+        edits = {
+            "main.go": (f'"{MPI_MODULE}/cmd/mpi-operator/app"', '"gpufleet.invalid/mpi/app"'),
+            "app/server.go": ('fmt.Sprintf(":%d", healthCheckPort)', '"127.0.0.1:0"'),
+        }
+        overlay = {}
+        for name, (old, new) in edits.items():
+            edited = folder / Path(name).name
+            edited.write_text((command / name).read_text().replace(old, new))
+            overlay[str(_MODULES / self.module / name)] = str(edited)
+        (folder / "overlay.json").write_text(json.dumps({"Replace": overlay}))
+        return [f"-overlay={folder / 'overlay.json'}"]
+
+
+def _go_environment() -> dict[str, str]:
+    return {**os.environ, "CGO_ENABLED": "0", "GOTOOLCHAIN": "local", "GOWORK": "off"}
+
+
+def _go() -> Path:
+    if found := shutil.which("go"):
+        reply = subprocess.run([found, "version"], capture_output=True, text=True).stdout
+        version = re.search(r"go(\d+)\.(\d+)", reply)
+        if version and (int(version[1]), int(version[2])) >= _OLDEST_GO:
+            return Path(found)
+    return conda_prefix("go", [_GO]) / "bin" / "go"
+
+
+def _copy_writable(source: Path, target: Path) -> None:
+    """Go's module cache is read-only, and a copy that kept that could not be cleared."""
+    for path in source.rglob("*"):
+        if path.is_file():
+            copy = target / path.relative_to(source)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, copy)

@@ -3,8 +3,7 @@
 import contextlib
 import statistics
 import tempfile
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -56,12 +55,6 @@ def pulumi(sandbox: Sandbox, *arguments: str) -> str:
     if status:
         raise SystemExit(text[-3000:])
     return text
-
-
-def seconds(work: Callable[[], object]) -> float:
-    started = time.perf_counter()
-    work()
-    return time.perf_counter() - started
 
 
 def compared(pairs: Sequence[tuple[float, float]], unit: str = "s") -> str:

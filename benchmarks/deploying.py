@@ -1,17 +1,14 @@
 """The dev stack from nothing: `up`, against helm and kubectl on one cluster after another."""
 
 import base64
-import contextlib
 import json
 import statistics
 import subprocess
-import threading
 from pathlib import Path
 from typing import Any
 
-import psutil
-
-from benchmarks.common import ROUNDS, Rows, compared, dev, project, pulumi, seconds
+from benchmarks.common import ROUNDS, Rows, compared, dev, project, pulumi
+from benchmarks.profiling import cpu_shares, profiled
 from gpufleet import labels, yamlio
 from gpufleet.kubeconfig import token_kubeconfig
 from gpufleet.objects import access, cluster_objects
@@ -19,43 +16,33 @@ from gpufleet.objects.base import Manifest, name_of
 from gpufleet.objects.helm_values import jobset_values, kueue_values
 from gpufleet.plan import Cluster, Plan
 from gpufleet.sandbox import tools
-from gpufleet.sandbox.processes import owned_by
 from gpufleet.sandbox.session import Sandbox
 from gpufleet.user_kubeconfig import UserKubeconfig
 
 
 def run() -> Rows:
     tools.helm()
-    pairs, peaks, states = [], [], []
+    ours, theirs, states = [], [], []
     for _ in range(ROUNDS):
         with project(dev()) as sandbox:
-            ours, peak = _with_pulumi(sandbox)
-            states += [
-                p.stat().st_size for p in sandbox.home.root.glob("state/.pulumi/stacks/*/dev.json")
-            ]
+            ours.append(profiled(sandbox, lambda: _with_pulumi(sandbox)))
+            (state,) = sandbox.home.root.glob("state/.pulumi/stacks/*/dev.json")
+            states.append(state.stat().st_size)
         with project(_adopting(dev())) as sandbox:
-            pairs.append((ours, seconds(lambda: _by_hand(sandbox))))
-        peaks.append(peak)
+            theirs.append(profiled(sandbox, lambda: _by_hand(sandbox)))
+    pairs = [(a.seconds, b.seconds) for a, b in zip(ours, theirs, strict=True)]
     yield "Sandbox `up`, dev stack, against helm and kubectl", compared(pairs)
-    yield "Peak memory of that sandbox and the engine", f"{statistics.median(peaks) / 1e9:.1f} GB"
+    yield "Its profile", cpu_shares(ours)
+    yield "That of helm and kubectl", cpu_shares(theirs)
+    alone = statistics.median(profile.peak_sandbox_bytes for profile in ours) / 1e9
+    peak = statistics.median(profile.peak_bytes for profile in ours) / 1e9
+    yield "Peak memory of that sandbox", f"{alone:.1f} GB, and {peak:.1f} GB with Pulumi"
     yield "State of the deployed dev stack", f"{statistics.median(states) / 1e6:.1f} MB"
 
 
-def _with_pulumi(sandbox: Sandbox) -> tuple[float, int]:
-    samples, done = [0], threading.Event()
-
-    def sample() -> None:
-        while not done.wait(3):
-            with contextlib.suppress(psutil.Error, KeyError):
-                processes = owned_by(sandbox.home.read("owner")["id"])
-                samples.append(sum(process.memory_full_info().pss for process in processes))
-
-    threading.Thread(target=sample, daemon=True).start()
-    elapsed = seconds(sandbox.start) + seconds(
-        lambda: pulumi(sandbox, "up", "--yes", "--skip-preview")
-    )
-    done.set()
-    return elapsed, max(samples)
+def _with_pulumi(sandbox: Sandbox) -> None:
+    sandbox.start()
+    pulumi(sandbox, "up", "--yes", "--skip-preview")
 
 
 def _adopting(config: dict[str, Any]) -> dict[str, Any]:

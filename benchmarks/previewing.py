@@ -5,15 +5,19 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from benchmarks.common import ROOT, ROUNDS, Rows, compared, fleet_of, project, pulumi, seconds
+from benchmarks.common import ROOT, ROUNDS, Rows, compared, fleet_of, project, pulumi
+from benchmarks.profiling import cpu_shares, profiled
 from gpufleet.sandbox.session import Sandbox
 
 # The same types, with no inputs, parents or dependencies, and no policies.
 _BARE = """
-import json, pulumi, pulumi_kubernetes
+import asyncio, json, pulumi, pulumi_kubernetes
 from pulumi import dynamic
 
 class Nothing(dynamic.ResourceProvider):
+    pass
+
+class Dynamic(dynamic.Resource):
     pass
 
 unknown = pulumi.CustomResource("gcp:compute/network:Network", "first", {"name": "first"}).id
@@ -25,10 +29,12 @@ for place, (kind, is_custom) in enumerate(json.load(open(__file__ + ".json"))):
     elif kind == "pulumi:providers:kubernetes":
         pulumi_kubernetes.Provider(name, kubeconfig=unknown)
     elif kind.startswith("pulumi-python:"):
-        dynamic.Resource(Nothing(), name, {})
+        Dynamic(Nothing(), name, {})
     else:
         provider = cluster if kind.startswith("kubernetes:") else None
-        pulumi.CustomResource(kind, name, {}, pulumi.ResourceOptions(provider=provider))
+        inputs = {"accountId": name} if kind.endswith(":Account") else {}
+        pulumi.CustomResource(kind, name, inputs, pulumi.ResourceOptions(provider=provider))
+pulumi.run(lambda: asyncio.sleep(0))
 """
 
 
@@ -60,12 +66,15 @@ def run() -> Rows:
             bare.start()
             pairs = [
                 (
-                    seconds(lambda: pulumi(ours, "preview", *pack)),
-                    seconds(lambda: pulumi(bare, "preview")),
+                    profiled(ours, lambda: pulumi(ours, "preview", *pack)),
+                    profiled(bare, lambda: pulumi(bare, "preview")),
                 )
                 for _ in range(ROUNDS)
             ]
-    yield "`pulumi preview` with the pack, 20 workers and 20 teams", compared(pairs)
+    work = "`pulumi preview` with the pack, 20 workers and 20 teams"
+    yield work, compared([(a.seconds, b.seconds) for a, b in pairs])
+    yield "Its profile", cpu_shares([a for a, _ in pairs])
+    yield "The bare program's", cpu_shares([b for _, b in pairs])
 
 
 def sizes() -> Rows:

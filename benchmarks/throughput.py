@@ -6,10 +6,12 @@ import statistics
 import threading
 import time
 from collections import defaultdict
+from functools import partial
 
 import psutil
 
 from benchmarks.common import ROUNDS, Rows, dev, project, pulumi
+from benchmarks.profiling import cpu_shares, profiled
 from gpufleet import labels
 from gpufleet.kube import Json, Kube, KubeError, api_path
 from gpufleet.sandbox.kubelet import RUN_SECONDS
@@ -32,13 +34,16 @@ def run() -> Rows:
         for name in plan.workers:
             threading.Thread(target=_note_pods, args=(clients[name], pods), daemon=True).start()
         psutil.cpu_percent()
-        rates = [_JOBS / _batch(clients["manager"], f"r{n}") for n in range(ROUNDS)]
+        batches = [
+            profiled(sandbox, partial(_batch, clients["manager"], f"r{n}")) for n in range(ROUNDS)
+        ]
         busy, twice = psutil.cpu_percent(), sum(len(uids) > 1 for uids in pods.values())
+    rate = _JOBS / statistics.median(batch.seconds for batch in batches)
     yield (
         f"{_JOBS} jobs at once, {ROUNDS} times",
-        f"{len(pods)} ran, {twice} twice; "
-        f"{statistics.median(rates):.2f} jobs/s, CPU {busy:.0f}% busy",
+        f"{len(pods)} ran, {twice} twice; {rate:.2f} jobs/s, CPU {busy:.0f}% busy",
     )
+    yield "The profile of one batch", cpu_shares(batches)
 
 
 def _note_pods(kube: Kube, pods: dict[str, set[str]]) -> None:
@@ -48,7 +53,7 @@ def _note_pods(kube: Kube, pods: dict[str, set[str]]) -> None:
             pods[metadata["labels"]["job-name"]].add(metadata["uid"])
 
 
-def _batch(manager: Kube, prefix: str) -> float:
+def _batch(manager: Kube, prefix: str) -> None:
     jobs, started = api_path("batch/v1", "jobs", "research"), time.perf_counter()
     for number in range(_JOBS):
         manager.create(jobs, _job(f"{prefix}-{number}", prefix))
@@ -57,7 +62,6 @@ def _batch(manager: Kube, prefix: str) -> float:
         if time.perf_counter() - started > _PATIENCE_SECONDS:
             raise SystemExit(f"Not every job completed within {_PATIENCE_SECONDS} seconds.")
         time.sleep(2)
-    return time.perf_counter() - started
 
 
 def _job(name: str, prefix: str) -> Json:

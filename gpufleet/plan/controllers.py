@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from gpufleet.frameworks import FRAMEWORKS
@@ -51,7 +50,8 @@ CHARTS = {
 }
 GANG_CHARTS = {"coscheduling": "scheduler-plugins", "volcano": "volcano"}
 
-_SUPPORTED_KUEUE = (SpecifierSet("~=0.17.8"), SpecifierSet("~=0.19.2"))
+# Each with its later patches.
+_SUPPORTED_KUEUE = (Version("0.17.8"), Version("0.19.2"))
 _USE_SUPPORTED = "Use 0.19.2 or a later 0.19, or 0.17.8 or a later 0.17."
 # The patch of 0.17 that fixes each defect.
 _DEFECTS = {
@@ -83,7 +83,7 @@ def check_kueue_version(path: str, text: str, findings: Findings) -> None:
         findings.error(path, text, "not a release number with three parts", _USE_SUPPORTED)
         return
     version = Version(text)
-    if any(version in supported for supported in _SUPPORTED_KUEUE):
+    if any(version >= it and version.release[:2] == it.release[:2] for it in _SUPPORTED_KUEUE):
         return
     reason = "gpufleet has not been checked against it"
     if version < Version("0.17"):

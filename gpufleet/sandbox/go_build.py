@@ -14,7 +14,12 @@ from gpufleet.sandbox.cache import cached, conda_prefix, run_step
 _MODULES = Path(__file__).with_name("gomodules")
 _GO, _OLDEST_GO = "go-nocgo=1.26.3", (1, 26)
 # Unoptimised code builds in half the time, and the first run is the one that people wait for.
-_QUICK_BUILD = "-gcflags=all=-N -l -dwarf=false"
+# The few packages that parse Kueue's CRDs take much of the run time, so they are optimised.
+_HOT_PACKAGES = ("std", "...yaml...", "...json...", "google.golang.org/protobuf/...")
+_QUICK_BUILD = (
+    "-gcflags=all=-N -l -dwarf=false",
+    *(f"-gcflags={pattern}=-dwarf=false" for pattern in _HOT_PACKAGES),
+)
 MPI_MODULE = "github.com/kubeflow/mpi-operator"
 
 
@@ -32,7 +37,11 @@ class GoBuild:
 
     def install(self) -> Path:
         sources = sorted((_MODULES / self.module).iterdir())
-        pins = [repr(self), *(path.read_text() for path in sources if path.is_file())]
+        pins = [
+            repr(self),
+            *_QUICK_BUILD,
+            *(path.read_text() for path in sources if path.is_file()),
+        ]
         return cached(self.module, pins, self.estimate, self._build)
 
     def _build(self, folder: Path) -> None:
@@ -40,7 +49,7 @@ class GoBuild:
         flags = [
             "-mod=readonly",
             "-buildvcs=false",
-            _QUICK_BUILD,
+            *_QUICK_BUILD,
             f"-ldflags=-s -w {self.link_flags}",
         ]
         folder.mkdir()

@@ -97,6 +97,9 @@ def _extend_servicer(run: _Run) -> None:
             run.forget(request.urn)
             return super().Analyze(request, context)
 
+        def Remediate(self, request: Any, context: Any) -> Any:
+            return proto.RemediateResponse()  # no rule has one, and the SDK would decode first
+
     sdk._PolicyAnalyzerServicer = Servicer
 
 

@@ -37,6 +37,7 @@ def run() -> Rows:
         batches = [
             profiled(sandbox, partial(_batch, clients["manager"], f"r{n}")) for n in range(ROUNDS)
         ]
+        log = (sandbox.home.logs / "manager-pod-kueue.log").read_text()
         busy, twice = psutil.cpu_percent(), sum(len(uids) > 1 for uids in pods.values())
     rate = _JOBS / statistics.median(batch.seconds for batch in batches)
     yield (
@@ -44,6 +45,10 @@ def run() -> Rows:
         f"{len(pods)} ran, {twice} twice; {rate:.2f} jobs/s, CPU {busy:.0f}% busy",
     )
     yield "The profile of one batch", cpu_shares(batches)
+    # The client logs only waits of over a second, and at most one a second.
+    throttled = log.count("client-side throttling")
+    elapsed = sum(batch.seconds for batch in batches)
+    yield "Waits that the manager logged for its rate limit", f"{throttled} in {elapsed:.0f} s"
 
 
 def _note_pods(kube: Kube, pods: dict[str, set[str]]) -> None:

@@ -9,7 +9,7 @@ permissions:
 jobs:
   checks:
     runs-on: ubuntu-latest
-    timeout-minutes: 75
+    timeout-minutes: 90
     steps:
       - uses: actions/checkout@v5
         with:
@@ -24,6 +24,6 @@ jobs:
       - uses: actions/cache@v4
         with:
           path: ~/.cache/gpufleet
-          key: tools-${{ hashFiles('gpufleet/sandbox/tools.py', 'gpufleet/sandbox/gomodules/**') }}
+          key: tools-${{ hashFiles('gpufleet/sandbox/tools.py', 'gpufleet/sandbox/go_build.py', 'gpufleet/sandbox/gomodules/**') }}
           restore-keys: tools-
       - run: .ci/run

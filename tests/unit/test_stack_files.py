@@ -63,6 +63,7 @@ def project(tmp_path, monkeypatch, cli):
             [str(tmp_path / "bin"), str(Path(sys.executable).parent), os.defpath]
         ),
         "HOME": str(tmp_path),
+        "PULUMI_HOME": str(tmp_path / "pulumi"),  # Pulumi does not go by HOME
         "PYTHONPATH": str(ROOT),
         "PULUMI_BACKEND_URL": f"file://{tmp_path}",
         "PULUMI_CONFIG_PASSPHRASE": "test",

@@ -105,6 +105,9 @@ class Fleet(Stack):
             ]
             kube.patch(path, {"metadata": {"managedFields": others}})
 
+    def status(self):
+        return json.loads(self.command("status", "--json").output)
+
     def set(self, **conditions):
         self.home.set_conditions(dataclasses.replace(self.home.conditions(), **conditions))
 

@@ -26,8 +26,9 @@ def test_the_gpu_operators_time_slices_are_counted(fleet):
     slicing = yamlio.load_mapping(config["data"]["any"], "config")["sharing"]["timeSlicing"]
     assert slicing["resources"] == [{"name": "nvidia.com/gpu", "replicas": 2}]
     one_slice = pod(1, FOR_EVER, nodeSelector={})
-    first, second, third = (fleet.submit(job(one_slice, queue="l4-shared")) for _ in range(3))
+    first, second = (fleet.submit(job(one_slice, queue="l4-shared")) for _ in range(2))
     assert (first.run(), second.run()) == ("lab", "lab")
+    third = fleet.submit(job(one_slice, queue="l4-shared"))
     assert (
         len({p["spec"]["nodeName"] for s in (first, second) for p in s.pods("lab").values()}) == 1
     )

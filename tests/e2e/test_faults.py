@@ -112,10 +112,10 @@ def test_jobs_on_a_dead_worker_run_again_elsewhere(fleet):
     assert fleet.command("sandbox", "outage", "virginia").status == 0
     assert [submitted.run(seconds=150) for submitted in jobs] == ["iowa"] * 2
 
-    status = fleet.command("status", "--json")
-    workers = json.loads(status.output)["workers"]
-    assert (status.status, workers["iowa"]["accelerators"]["h100"]["used"]) == (1, 16)
-    assert (workers["virginia"]["reachable"], workers["virginia"]["connected"]) == (False, False)
+    eventually(lambda: fleet.status()["workers"]["iowa"]["accelerators"]["h100"]["used"] == 16)
+    virginia = fleet.status()["workers"]["virginia"]
+    assert (virginia["reachable"], virginia["connected"]) == (False, False)
+    assert fleet.command("status").status == 1
 
 
 def test_the_rest_is_updated_and_the_dead_worker_is_removed(fleet, monkeypatch):

@@ -116,13 +116,17 @@ def test_the_scrapers_token_reads_kueues_metrics(fleet):
 
 
 def test_status_why_and_logs_follow_a_job_to_its_end(fleet, as_member, expect):
+    def waiting_on(worker):
+        return [request["reason"] for request in fleet.status()["workers"][worker]["requests"]]
+
     fleet.set(shortages={IOWA: "stock", VIRGINIA: "stock"})
     submitted = fleet.submit(jobset(pod(seconds=10), nodes=2))
     expect(submitted, "stock-out")
-    status = json.loads(fleet.command("status", "--json").output)
-    assert status["healthy"]
-    assert status["teams"]["research"]["h100"]["used"] == 16
-    assert status["workers"]["iowa"]["requests"][0]["reason"] == "ResourcePoolExhausted"
+    # `why` needs only one worker's answer, and Kueue writes a queue's usage a moment later.
+    eventually(lambda: fleet.status()["teams"]["research"]["h100"]["used"] == 16)
+    for worker in fleet.workers:
+        eventually(lambda worker=worker: waiting_on(worker) == ["ResourcePoolExhausted"])
+    assert fleet.status()["healthy"]
     assert "gpufleet why" in as_member("logs", "-n", "research", submitted.reference).output
     assert as_member("status").status == 3
 

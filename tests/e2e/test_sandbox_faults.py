@@ -4,6 +4,7 @@ import signal
 import socket
 import subprocess
 import sys
+from functools import partial
 
 import psutil
 import pytest
@@ -23,7 +24,9 @@ def starting(tmp_path):
         owner = stack.home.read("owner")["id"]
         command = [sys.executable, "-m", "gpufleet", "sandbox", "up"]
         streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        with subprocess.Popen(command, cwd=tmp_path, text=True, **streams) as up:
+        # A shell starts background commands with Ctrl-C ignored, and children inherit that.
+        heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+        with subprocess.Popen(command, cwd=tmp_path, text=True, preexec_fn=heed, **streams) as up:
             yield up, owner, stack
             up.kill()
 

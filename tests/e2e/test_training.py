@@ -1,5 +1,6 @@
 """Trainer, MPI and gang scheduling, with their real controllers. The tests build on one another."""
 
+import contextlib
 import json
 import threading
 
@@ -7,7 +8,7 @@ import pytest
 
 from gpufleet import labels
 from gpufleet.frameworks.trainer import IMAGES
-from gpufleet.kube import api_path, condition, is_true
+from gpufleet.kube import KubeError, api_path, condition, is_true
 from gpufleet.objects.base import name_of
 from gpufleet.objects.trainer_runtimes import common_runtimes
 from tests.e2e import checks
@@ -35,13 +36,16 @@ def switch_under_a_running_job(fleet, frameworks):
     pods, outages = running.pods(worker).keys(), []
 
     def watch():
-        for line in fleet.kube().lines(path_of("multikueueclusters"), watch="true"):
-            if not is_true(link := json.loads(line)["object"], "Active"):
-                outages.append(condition(link, "Active"))
+        with contextlib.suppress(KubeError):  # the sandbox ends
+            for line in fleet.kube().lines(path_of("multikueueclusters"), watch="true"):
+                if not is_true(link := json.loads(line)["object"], "Active"):
+                    outages.append(condition(link, "Active"))
 
-    threading.Thread(target=watch, daemon=True).start()
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
     fleet.up({"frameworks": frameworks})
     assert fleet.submit(job()).finish()  # the restarted Kueue has connected anew by now
+    assert watcher.is_alive()
     assert (outages, running.pods(worker).keys()) == ([], pods)
 
 

@@ -11,6 +11,21 @@ from benchmarks.common import ROOT, Rows, compared, fleet_of, project
 
 _ROUNDS = 9
 _PLAN = ["-m", "gpufleet", "plan", "--stack", "dev"]
+_BASELINE = "import pydantic, yaml"
+# What the libraries cost by themselves, started as `gpufleet` starts: one option, field and cell.
+_SMALLEST = """
+import atexit, gc
+gc.set_threshold(200_000)
+atexit.register(gc.freeze)
+import pydantic, rich.console, rich.table, typer, yaml
+class Spec(pydantic.BaseModel):
+    name: str
+def main(name: str = "dev") -> None:
+    table = rich.table.Table("Name")
+    table.add_row(Spec(name=name).name)
+    rich.console.Console().print(table)
+typer.run(main)
+"""
 # A process starts with its parent's peak, so each reports its own.
 _WITH_PEAK = """
 import atexit, re, runpy, sys
@@ -43,12 +58,16 @@ def _python(arguments: list[str], folder: Path) -> Usage:
 
 def run() -> Rows:
     _python(_PLAN, ROOT)
-    for baseline in ("import pydantic, yaml", "import yaml; from pydantic import BaseModel"):
+    for work, arguments in (
+        ("`plan`, dev stack", _PLAN),
+        ("`plan --json`", [*_PLAN, "--json"]),
+        ("The smallest program on the same libraries", ["-c", _SMALLEST]),
+    ):
         pairs = [
-            (_python(_PLAN, ROOT).seconds, _python(["-c", baseline], ROOT).seconds)
+            (_python(arguments, ROOT).seconds, _python(["-c", _BASELINE], ROOT).seconds)
             for _ in range(_ROUNDS)
         ]
-        yield f"`plan`, dev stack, against `{baseline}`", compared(pairs)
+        yield f"{work}, against `{_BASELINE}`", compared(pairs)
     with project(fleet_of(20, 200)) as large, project(fleet_of(20, 20)) as small:
         runs = [
             [_python(["-c", _WITH_PEAK], sandbox.folder) for sandbox in (large, small)]

@@ -9,7 +9,7 @@ from benchmarks.common import ROOT, ROUNDS, Rows, compared, fleet_of, project, p
 from benchmarks.profiling import cpu_shares, profiled
 from gpufleet.sandbox.session import Sandbox
 
-# The same types, with no inputs, parents or dependencies, and no policies.
+# The same types, with next to no inputs, and no parents, dependencies or policies.
 _BARE = """
 import asyncio, json, pulumi, pulumi_kubernetes
 from pulumi import dynamic

@@ -4,7 +4,7 @@ import gc
 
 
 def run() -> None:
-    # Start-up makes long-lived objects and little garbage: collecting it took a sixth of `plan`.
+    # Start-up makes long-lived objects and little garbage, so collect seldom.
     gc.set_threshold(200_000)
     from gpufleet.cli import main
 

@@ -2,7 +2,7 @@
 
 import difflib
 import json
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Final
 
@@ -41,9 +41,12 @@ class ConfigError(BadInputError):
 
     def __init__(self, problems: Iterable[Problem]) -> None:
         self.problems = tuple({str(problem): problem for problem in problems}.values())
-        count = len(self.problems)
-        heading = f"The stack config has {count} problem{'' if count == 1 else 's'}:"
-        super().__init__("\n".join([heading, *(f"  - {problem}" for problem in self.problems)]))
+        super().__init__(list_problems("The stack config", self.problems))
+
+
+def list_problems(subject: str, problems: Collection[Problem | str]) -> str:
+    heading = f"{subject} has {len(problems)} problem{'' if len(problems) == 1 else 's'}:"
+    return "\n".join([heading, *(f"  - {problem}" for problem in problems)])
 
 
 def show(value: object) -> str:

@@ -8,7 +8,7 @@ from gpufleet import labels, yamlio
 from gpufleet.check.job import Job, Json, dig
 from gpufleet.check.kinds import KINDS
 from gpufleet.check.schema import Schema
-from gpufleet.errors import NO_VALUE, BadInputError, Problem, show, suggest
+from gpufleet.errors import NO_VALUE, BadInputError, Problem, list_problems, show, suggest
 from gpufleet.frameworks import Framework
 
 
@@ -29,9 +29,8 @@ def read_jobs(
         for at, manifest in _objects(document, ""):
             prefix = f"document {place}, " if len(documents) > 1 else ""
             reader.errors += [f"{prefix}{problem}" for problem in reader.read(manifest, at)]
-    if count := len(reader.errors):
-        heading = f"{source} has {count} problem{'' if count == 1 else 's'}:"
-        raise BadInputError("\n".join([heading, *(f"  - {error}" for error in reader.errors)]))
+    if reader.errors:
+        raise BadInputError(list_problems(source, reader.errors))
     if not reader.found.jobs:
         kinds = " or ".join(framework.kind for framework in frameworks)
         others = f", only {', '.join(reader.found.skipped)}" if reader.found.skipped else ""

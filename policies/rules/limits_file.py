@@ -7,15 +7,14 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from gpufleet.catalog import builtin_catalog
-from gpufleet.errors import NO_VALUE, BadInputError, Problem, suggest
+from gpufleet.errors import NO_VALUE, BadInputError, Problem, list_problems, suggest
 
 from .limits import ANY, LIMITS, Limits, matches
 
 
 class LimitsError(BadInputError):
     def __init__(self, problems: Collection[Problem]) -> None:
-        heading = f"The limits file has {len(problems)} problem{'s' * (len(problems) != 1)}:"
-        super().__init__("\n".join([heading, *(f"  - {problem}" for problem in problems)]))
+        super().__init__(list_problems("The limits file", problems))
 
 
 def config_schema() -> dict[str, Any]:

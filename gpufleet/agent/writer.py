@@ -15,11 +15,11 @@ from gpufleet.agent.api.client import (
     Client,
     Json,
 )
-from gpufleet.agent.kueue_reasons import Reason
 from gpufleet.agent.markers import FENCE_SUFFIX, REMINDED_ANNOTATION, SPENT_LABEL_PREFIX
 from gpufleet.agent.observing.observer import Observer
 from gpufleet.agent.settings import Settings
 from gpufleet.agent.snapshot import JobView
+from gpufleet.jobs.kueue_reasons import Reason
 from gpufleet.kube import labels
 from gpufleet.kube.times import format_time
 

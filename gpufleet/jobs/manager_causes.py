@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from gpufleet.jobs.causes import REMEDIES, Cause
 from gpufleet.jobs.endings import failed
+from gpufleet.jobs.kueue_reasons import Reason
 from gpufleet.jobs.worker_causes import POOL_FULL, REWRITTEN
 from gpufleet.jobs.workload import Workload
 from gpufleet.plan import Plan
@@ -25,9 +26,9 @@ _HOLDS = {
 def cause_outside_the_queue(workload: Workload) -> Cause | None:
     """The cause for a job that has ended, or is held, stopped or over budget. Otherwise None."""
     if (ending := workload.finished).is_true:
-        if ending.reason == "OutOfSync":
+        if ending.reason == Reason.OUT_OF_SYNC:
             return REWRITTEN
-        if ending.reason == "Succeeded":
+        if ending.reason == Reason.SUCCEEDED:
             return Cause("succeeded", "has succeeded")
         return failed(workload.failure, ending.message)
     notes = workload.notes

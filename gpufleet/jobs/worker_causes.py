@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from gpufleet.jobs.causes import Cause
 from gpufleet.jobs.endings import failed
+from gpufleet.jobs.kueue_reasons import Reason
 from gpufleet.jobs.live_job import LiveJob, OnWorker
 from gpufleet.jobs.provisioning import ProvisioningRequest
 from gpufleet.kube.client import Json, condition, is_true
@@ -25,10 +26,10 @@ _REQUEST_CAUSES = {
 
 def cause_on_worker(plan: Plan, name: str, live_job: LiveJob, seen: OnWorker) -> Cause:
     copy = seen.workload
-    if copy.finished.is_true and copy.finished.reason == "OutOfSync":
+    if copy.finished.is_true and copy.finished.reason == Reason.OUT_OF_SYNC:
         return REWRITTEN
     if copy.finished.is_true:
-        if copy.finished.reason == "Succeeded":
+        if copy.finished.reason == Reason.SUCCEEDED:
             return Cause("succeeded", "has succeeded")
         return failed(live_job.workload.failure, copy.finished.message)
     if copy.admitted.is_true and copy.active and not copy.evicted.is_true:

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from gpufleet.jobs.failure import Failure
+from gpufleet.jobs.kueue_reasons import Reason
 from gpufleet.jobs.notes import Notes
 from gpufleet.jobs.pods import PodSet
 from gpufleet.kube import labels
@@ -136,6 +137,11 @@ class Workload:
         return self._condition("Evicted")
 
     @property
+    def eviction_reason(self) -> str:
+        """Kueue writes `DeactivatedDueToX` when it deactivates a Workload for X. This returns X."""
+        return self.evicted.reason.removeprefix("DeactivatedDueTo")
+
+    @property
     def finished(self) -> Condition:
         return self._condition("Finished")
 
@@ -155,8 +161,8 @@ class Workload:
     def turn(self) -> tuple[int, float, str]:
         """A key that sorts Workloads into the order of Kueue's queue."""
         evicted = self.evicted
-        lost_place = evicted.is_true and evicted.reason in ("PodsReadyTimeout", "AdmissionCheck")
-        since = evicted.since if lost_place else self.created
+        lost_place = evicted.reason in (Reason.PODS_READY_TIMEOUT, Reason.ADMISSION_CHECK)
+        since = evicted.since if evicted.is_true and lost_place else self.created
         # Times have whole seconds, and Kueue breaks a tie by the UID.
         return -self.priority, since, self._part("metadata").get("uid", "")
 

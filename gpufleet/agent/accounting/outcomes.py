@@ -4,9 +4,9 @@ Throughout, `created` is the time at which the attempt's copy was created.
 """
 
 from gpufleet.agent.activity import Submission
-from gpufleet.agent.kueue_reasons import Reason
 from gpufleet.agent.observing.activity_parsers import VERDICTS
 from gpufleet.agent.snapshot import Copy
+from gpufleet.jobs.kueue_reasons import Reason
 from gpufleet.ledger import Outcome, Record
 
 # This is not an `Outcome`. It makes the record one of the type `lost-race`.

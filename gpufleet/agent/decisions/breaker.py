@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from gpufleet.agent.actions import BackOff, JobAction, Note, Release, Stop
 from gpufleet.agent.allocation import Allocation, Allocator
-from gpufleet.agent.kueue_reasons import Reason
 from gpufleet.agent.settings import Settings
 from gpufleet.agent.snapshot import Copy, JobView, Snapshot
+from gpufleet.jobs.kueue_reasons import Reason
 from gpufleet.jobs.notes import Notes
 from gpufleet.kube.times import HOUR, MINUTE
 

@@ -4,10 +4,10 @@ import time
 from collections.abc import Mapping
 
 from gpufleet.agent.activity import Node, Pod, Submission
-from gpufleet.agent.kueue_reasons import Reason, eviction_reason
 from gpufleet.agent.observing import pod_failures
 from gpufleet.agent.observing.snapshot_parsers import read_shape
 from gpufleet.catalog import GPU_RESOURCE, TPU_RESOURCE
+from gpufleet.jobs.kueue_reasons import Reason
 from gpufleet.jobs.pods import Json, PodSet, dig
 from gpufleet.jobs.workload import Workload, condition_of
 from gpufleet.kube import labels
@@ -71,7 +71,7 @@ def read_submission(manifest: Json, before: Submission | None) -> Submission:
 
 
 def _eviction(workload: Workload) -> str:
-    reason, notes = eviction_reason(workload), workload.notes
+    reason, notes = workload.eviction_reason, workload.notes
     if reason == Reason.PREEMPTED or notes.is_reclaimed:
         return Outcome.PREEMPTED
     if reason == Reason.RUN_TIME_EXCEEDED:

@@ -6,10 +6,10 @@ from dataclasses import replace
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
-from gpufleet.agent.kueue_reasons import Reason, eviction_reason
 from gpufleet.agent.markers import FENCE_SUFFIX, REMINDED_ANNOTATION, SPENT_LABEL_PREFIX
 from gpufleet.agent.snapshot import Copy, JobView, Key, Link, Shape
 from gpufleet.catalog import GPU_RESOURCE, TPU_RESOURCE
+from gpufleet.jobs.kueue_reasons import Reason
 from gpufleet.jobs.pods import Json, PodSet, dig
 from gpufleet.jobs.provisioning import ProvisioningRequest
 from gpufleet.jobs.workload import Workload, condition_of
@@ -149,7 +149,7 @@ def _ending(workload: Workload) -> str:
     if workload.finished.is_true:
         return Reason.OUT_OF_SYNC if workload.finished.reason == Reason.OUT_OF_SYNC else ""
     if workload.evicted.is_true:
-        return eviction_reason(workload)
+        return workload.eviction_reason
     if workload.deactivating.is_true:
         return workload.deactivating.reason
     return Reason.ADMISSION_CHECK if "Rejected" in workload.check_states else ""

@@ -2,8 +2,6 @@
 
 from typing import Final
 
-from gpufleet.jobs.workload import Workload
-
 
 class Reason:
     # Of the condition Evicted or DeactivationTarget.
@@ -23,8 +21,3 @@ class Reason:
     SUCCEEDED: Final = "Succeeded"
     # Of the condition PodsReady.
     WAIT_FOR_RECOVERY: Final = "WaitForRecovery"
-
-
-def eviction_reason(workload: Workload) -> str:
-    """Kueue writes `DeactivatedDueToX` when it deactivates a Workload for X. This returns X."""
-    return workload.evicted.reason.removeprefix("DeactivatedDueTo")

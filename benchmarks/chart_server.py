@@ -32,6 +32,8 @@ class ChartServer(ThreadingHTTPServer):
         self.downloads: Counter[str] = Counter()
         # USER:PASSWORD. Without it, anybody gets a token.
         self.login: str | None = None
+        # False asks for the log-in with each request instead, as small registries do.
+        self.gives_tokens = True
         # By chart, and by digest.
         self.manifests: dict[str, bytes] = {}
         self.blobs: dict[str, bytes] = {}
@@ -86,8 +88,7 @@ class _Handler(BaseHTTPRequestHandler):
             if last in server.archives and self.command == "GET":
                 server.downloads[server.archives[last]] += 1
             self._reply(200, server.blobs[last])
-        elif self.headers["Authorization"] != f"Bearer {_TOKEN}":
-            challenge = f'Bearer realm="https://{server.host}/token",service="charts"'
+        elif challenge := self._challenge():
             self._reply(401, b"", {"WWW-Authenticate": challenge})
         elif folders[-1] == "blobs":
             self._reply(307, b"", {"Location": f"https://{server.host}/files/{last}"})
@@ -99,13 +100,24 @@ class _Handler(BaseHTTPRequestHandler):
 
     do_HEAD = do_GET
 
-    def _give_token(self) -> None:
+    def _challenge(self) -> str | None:
+        """How to log in, for a request that has not."""
+        if not self.server.gives_tokens:
+            return None if self._has_login() else 'Basic realm="charts"'
+        if self.headers["Authorization"] == f"Bearer {_TOKEN}":
+            return None
+        return f'Bearer realm="https://{self.server.host}/token",service="charts"'
+
+    def _has_login(self) -> bool:
         login = self.server.login
         wanted = login and f"Basic {base64.b64encode(login.encode()).decode()}"
-        if wanted and self.headers["Authorization"] != wanted:
-            self._reply(401, b"")
-        else:
+        return not wanted or self.headers["Authorization"] == wanted
+
+    def _give_token(self) -> None:
+        if self._has_login():
             self._reply(200, json.dumps({"token": _TOKEN}).encode())
+        else:
+            self._reply(401, b"")
 
     def _reply(self, status: int, body: bytes, headers: Mapping[str, str] | None = None) -> None:
         self.send_response(status)

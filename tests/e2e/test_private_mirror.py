@@ -4,21 +4,14 @@ That is what `gcloud auth configure-docker` sets up. The registry is on loopback
 sandbox runs.
 """
 
-import base64
-import hashlib
-import io
 import json
-import ssl
-import tarfile
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from importlib.metadata import version
 
 import pytest
 
+from benchmarks.chart_server import serving
 from gpufleet import yamlio
 from gpufleet.objects.base import manifest
-from gpufleet.sandbox.clusters.pki import Authority
 from gpufleet.sandbox.tools import pinned
 from tests.real_engine import RealEngine
 
@@ -46,68 +39,16 @@ else:
 """
 
 
-def digest(content):
-    return f"sha256:{hashlib.sha256(content).hexdigest()}"
-
-
-def chart_in_a_registry():
-    """The image's manifest, and its blobs by digest."""
-    packed = io.BytesIO()
-    with tarfile.open(fileobj=packed, mode="w:gz") as archive:
-        for name, document in {"Chart.yaml": HEADER, "crds/jobsets.yaml": CRD}.items():
-            entry, content = tarfile.TarInfo(f"jobset/{name}"), yamlio.dump(document).encode()
-            entry.size = len(content)
-            archive.addfile(entry, io.BytesIO(content))
-    blobs = {
-        "config.v1+json": json.dumps(HEADER).encode(),
-        "chart.content.v1.tar+gzip": packed.getvalue(),
-    }
-    config, layer = (
-        {
-            "mediaType": f"application/vnd.cncf.helm.{kind}",
-            "digest": digest(blob),
-            "size": len(blob),
-        }
-        for kind, blob in blobs.items()
-    )
-    image = json.dumps({"schemaVersion": 2, "config": config, "layers": [layer]}).encode()
-    return image, {digest(blob): blob for blob in blobs.values()}
-
-
-class Registry(BaseHTTPRequestHandler):
-    image, blobs = chart_in_a_registry()
-
-    def do_GET(self):
-        if self.headers["Authorization"] != f"Basic {base64.b64encode(b'user:token').decode()}":
-            self.send_response(401)
-            self.send_header("WWW-Authenticate", 'Basic realm="mirror"')
-            self.end_headers()
-            return
-        content = self.blobs.get(self.path.rpartition("/")[2], self.image)
-        self.send_response(200)
-        self.send_header("Content-Type", "application/vnd.oci.image.manifest.v1+json")
-        self.send_header("Content-Length", str(len(content)))
-        self.send_header("Docker-Content-Digest", digest(content))
-        self.end_headers()
-        if self.command == "GET":
-            self.wfile.write(content)
-
-    do_HEAD = do_GET
-
-    def log_message(self, *_):
-        pass
-
-
 @pytest.fixture
 def host(tmp_path):
-    authority, context = Authority(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    (tmp_path / "ca.crt").write_bytes(authority.pem)
-    context.load_cert_chain(*authority.issue(tmp_path / "registry", "registry"))
-    with ThreadingHTTPServer(("127.0.0.1", 0), Registry) as server:
-        server.socket = context.wrap_socket(server.socket, server_side=True)
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"127.0.0.1:{server.server_port}"
-        server.shutdown()
+    chart = tmp_path / "jobset"
+    (chart / "crds").mkdir(parents=True)
+    (chart / "Chart.yaml").write_text(yamlio.dump(HEADER))
+    (chart / "crds/jobsets.yaml").write_text(yamlio.dump(CRD))
+    with serving({"jobset": chart}) as server:
+        server.login, server.gives_tokens = "user:token", False
+        (tmp_path / "ca.crt").write_bytes(server.authority.pem)
+        yield server.host
 
 
 @pytest.mark.parametrize("crds", [False, True], ids=["a release", "its CRDs"])

@@ -80,7 +80,9 @@ def test_a_missing_chart_is_left_to_helm(server, scheme, warnings):
     assert (downloaded(missing), len(warnings)) == (missing, 1)
 
 
-def test_a_private_registry_takes_dockers_log_in(server, warnings):
+@pytest.mark.parametrize("gives_tokens", [True, False], ids=["by token", "with each request"])
+def test_a_private_registry_takes_dockers_log_in(server, warnings, gives_tokens):
+    server.gives_tokens = gives_tokens
     server.login, chart = "user:secret", chart_at(server, "oci")
     assert (downloaded(chart), len(warnings)) == (chart, 1)
     Path(".docker").mkdir()

@@ -154,6 +154,15 @@ class Fleet(Stack):
     def submit(self, manifest):
         return self.track(self.kube().create(_collection(manifest), manifest))
 
+    def submit_in_order(self, manifests):
+        """Kueue queues the jobs of one second in a random order, so each gets its own second."""
+        submitted = []
+        for manifest in manifests:
+            submitted.append(self.submit(manifest))
+            submitted[-1].workload()
+            time.sleep(1)
+        return submitted
+
     def track(self, created):
         """Makes `reset` delete a job that was created in another way than by `submit`."""
         self._submitted.append(Submitted(self, created))

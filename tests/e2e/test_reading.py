@@ -133,7 +133,8 @@ def test_status_why_and_logs_follow_a_job_to_its_end(fleet, as_member, expect):
 def test_why_tells_a_full_pool_from_team_quota(fleet, expect):
     fleet.submit(job(pod(seconds=FOR_EVER, region=VIRGINIA), nodes=4)).run()
     assert expect(fleet.submit(job(pod(region=VIRGINIA))), "pool-full")["worker"] == "virginia"
-    waiting = [fleet.submit(job(nodes=8, labels={labels.PRIORITY_CLASS: "low"})) for _ in range(2)]
+    low = {labels.PRIORITY_CLASS: "low"}
+    waiting = fleet.submit_in_order(job(nodes=8, labels=low) for _ in range(2))
     # Kueue's message for these changes with what else waits. One job with quota is before them.
     assert [expect(submitted, "team-quota")["position"] for submitted in waiting] == [2, 3]
 

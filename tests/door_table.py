@@ -133,6 +133,24 @@ def mpi(**policy):
     return with_spec(mpijob(pod(), pod(0)), runPolicy=policy)
 
 
+def mpi_named(name, workers=2):
+    return mpijob(pod(1), pod(0), workers, name=name)
+
+
+def mpi_role(role, **fields):
+    """An MPIJob in which that role has only its template and `fields`."""
+    manifest = mpi()
+    roles = manifest["spec"]["mpiReplicaSpecs"]
+    roles[role] = {"template": roles[role]["template"], **fields}
+    return manifest
+
+
+def mpi_without(role):
+    manifest = mpijob(pod(), pod())
+    del manifest["spec"]["mpiReplicaSpecs"][role]
+    return manifest
+
+
 def deepspeed(nodes, team):
     manifest = trainjob("deepspeed-distributed", _EIGHT, nodes, team=team)
     region = {"spec": {"nodeSelector": {labels.REGION: IOWA}}}
@@ -607,6 +625,36 @@ _KINDS = {
     "nine runtimePatches": Case(
         "tooManyPatches", "more than 8", *(torch(*[selecting(REGION=IOWA)] * n) for n in (9, 8))
     ),
+    **{
+        f"an MPIJob with {name}": Case("ofKind", word, refused, accepted)
+        for name, word, refused, accepted in [
+            ("a dot in its name", "metadata.name", *map(mpi_named, ("llama-3.1", "llama-3-1"))),
+            ("a digit first", "metadata.name", *map(mpi_named, ("70b", "b70"))),
+            ("a long name", "metadata.name", *(mpi_named("a" * 54, n) for n in (11, 10))),
+            ("no launcher", "Launcher", *map(mpi_without, ("Launcher", "Worker"))),
+            ("two launchers", "Launcher", mpi_role("Launcher", replicas=2), mpi_role("Launcher")),
+            ("uncounted workers", "Worker", mpi_role("Worker"), mpi_role("Worker", replicas=1)),
+            *(
+                (
+                    f"a {role} that restarts by exit code",
+                    f"{role}.restartPolicy",
+                    *(
+                        mpi_role(role, replicas=1, restartPolicy=policy)
+                        for policy in ("ExitCode", "OnFailure")
+                    ),
+                )
+                for role in ("Launcher", "Worker")
+            ),
+            (
+                "an unknown way to clean up",
+                "cleanPodPolicy",
+                *(mpi(cleanPodPolicy=policy) for policy in ("running", "Running")),
+            ),
+            ("negative retries", "backoffLimit", *(mpi(backoffLimit=n) for n in (-1, 0))),
+            ("a negative deadline", "Deadline", *(mpi(activeDeadlineSeconds=n) for n in (-1, 60))),
+            ("negative slots", "slots", *(with_spec(mpi(), slotsPerWorker=n) for n in (-1, 8))),
+        ]
+    },
     **{
         f"a RayJob with {name}": Case("ofKind", name, rayjob(**refused), rayjob(**accepted))
         for name, refused, accepted in [

@@ -76,6 +76,11 @@ class Kind:
         return self.operator.name if self.operator else None
 
 
+def refusal(condition: str, message: str, *, mendable: bool = False) -> cel.DoorRule:
+    """One of a kind's `rules`. `mendable` says that its `fit` mends such a job."""
+    return cel.DoorRule("ofKind", cel.when(condition, cel.say(message, mendable)))
+
+
 def pod_set(at: str, count: str, template: str, *, name: str = "'main'", **details: str) -> str:
     """CEL for identical pods that run at once. Every argument is CEL, so text needs inner quotes.
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from gpufleet import cel
-from gpufleet.kinds.base import Json, Kind, pod_set
+from gpufleet.kinds.base import Json, Kind, pod_set, refusal
 from gpufleet.kinds.operator import GITHUB, Operator, PinnedFile
 
 
@@ -105,10 +105,6 @@ _SUBMITTER = "({} in ['K8sJobMode', 'SidecarMode'] ? [{}] : [])".format(
 )
 
 
-def _refusal(condition: str, message: str, *, mendable: bool = False) -> cel.DoorRule:
-    return cel.DoorRule("ofKind", cel.when(condition, cel.say(message, mendable)))
-
-
 def _group_refusal(condition: str, message: str, *, mendable: bool = False) -> cel.DoorRule:
     said = cel.say(_GROUP_AT + message, mendable)
     return cel.DoorRule("ofKind", cel.each(_WORKER_GROUPS, "group", condition, said))
@@ -116,36 +112,36 @@ def _group_refusal(condition: str, message: str, *, mendable: bool = False) -> c
 
 # The manager runs no KubeRay, so a worker would find most of these faults after buying the nodes.
 _RULES = (
-    _refusal(
+    refusal(
         "size(object.spec.?clusterSelector.orValue({})) > 0",
         "spec.clusterSelector needs a standing RayCluster, and the fleet has none: describe one in "
         "spec.rayClusterSpec",
     ),
-    _refusal(
+    refusal(
         "!object.spec.?shutdownAfterJobFinishes.orValue(false)",
         "its cluster must end with the job: set spec.shutdownAfterJobFinishes: true",
         mendable=True,
     ),
-    _refusal(
+    refusal(
         "has(object.spec.deletionStrategy)",
         "spec.deletionStrategy could keep the cluster, or delete the job before the manager has "
         "seen it end: remove it",
         mendable=True,
     ),
-    _refusal(
+    refusal(
         "object.spec.?rayClusterSpec.?enableInTreeAutoscaling.orValue(false)",
         "a job cannot grow once it is admitted: remove spec.rayClusterSpec.enableInTreeAutoscaling"
         ", and give each group the replicas that it needs",
     ),
-    _refusal(
+    refusal(
         f"{_MODE} == 'InteractiveMode'",
         "nobody could reach the head of a job in InteractiveMode: remove spec.submissionMode",
     ),
-    _refusal(
+    refusal(
         f"{_MODE} != 'InteractiveMode' && object.spec.?entrypoint.orValue('') == ''",
         "it runs nothing: set spec.entrypoint",
     ),
-    _refusal(
+    refusal(
         f"""{_MODE} == 'SidecarMode'
             && (has(object.spec.submitterPodTemplate) || has(object.spec.submitterConfig)
                 || variables.pods.exists(pod,
@@ -153,7 +149,7 @@ _RULES = (
         "SidecarMode takes no submitterPodTemplate, no submitterConfig and no head that restarts: "
         "remove those, or spec.submissionMode",
     ),
-    _refusal(
+    refusal(
         "variables.name != '' && !variables.name.matches('^[a-z][-a-z0-9]{0,46}$')",
         "KubeRay takes a name of up to 47 letters, digits and hyphens that starts with a letter: "
         "change metadata.name",

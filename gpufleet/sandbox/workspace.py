@@ -7,6 +7,7 @@ from pathlib import Path
 
 from gpufleet import yamlio
 from gpufleet.errors import BadInputError
+from gpufleet.kinds import OPERATORS
 from gpufleet.plan import Plan
 from gpufleet.plan.model import Chart
 from gpufleet.sandbox.home import Home
@@ -47,13 +48,20 @@ def link_tools(home: Home, plan: Plan) -> None:
         _provide_chart(home.chart(chart.name, chart.version), chart, folders)
     known = home.read("tools").get("programs", {})  # an older release may still be running
     for chart, build in builds.items():
-        known |= {f"{name}:{chart.version}": str(folders[chart] / name) for name in build.programs}
+        tag = program_tag(chart)
+        known |= {f"{name}:{tag}": str(folders[chart] / name) for name in build.programs}
     home.write("tools", {"platform": str(platform), "gke_crds": str(gke_crds), "programs": known})
 
 
 def charts_of(plan: Plan) -> list[Chart]:
     by_cluster = (cluster.controllers.charts.values() for cluster in plan.clusters.values())
     return list(dict.fromkeys(chart for charts in by_cluster for chart in charts))
+
+
+def program_tag(chart: Chart) -> str:
+    """The tag of the chart's image, without a leading v. It need not be the chart's version."""
+    tags = {operator.name: operator.image_tag for operator in OPERATORS.values()}
+    return tags.get(chart.name, "{version}").format(version=chart.version).removeprefix("v")
 
 
 def _provide_chart(target: Path, chart: Chart, builds: Mapping[Chart, Path]) -> None:

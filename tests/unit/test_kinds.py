@@ -82,6 +82,13 @@ from gpufleet.objects.operators import operator_objects
 worker = load_plan("dev").workers["iowa"]
 print(json.dumps(operator_objects(OPERATORS["jax"], json.load(sys.stdin), worker)))
 """
+FIND_THE_IMAGE = """
+from gpufleet.cli.common import load_plan
+from gpufleet.sandbox.clusters.controller_pods import _IMAGE
+from gpufleet.sandbox.workspace import program_tag
+chart = load_plan("dev").workers["iowa"].controllers.extras["training-operator"]
+print(*_IMAGE.fullmatch(f"{chart.image}:v1-d6eb98e").groups(), program_tag(chart))
+"""
 
 
 @pytest.fixture(scope="module")
@@ -143,9 +150,10 @@ def test_the_door_refuses_the_pages_job_until_it_is_fitted(python):
 
 def test_the_pages_rules_refuse_and_its_fit_mends(python):
     submit = ("-m", "gpufleet", "submit", "-n", "research", "--dry-run", "--json", "-")
-    misnamed = JOB.replace("name: jax", "name: main")
+    misnamed = JOB.replace("name: jax", "name: main").replace("name: fit", "name: 1.fit")
     (refused,) = json.loads(python(*submit, text=misnamed, status=1))["jobs"]
-    assert ["named jax" in problem["message"] for problem in refused["problems"]] == [True]
+    remedies = {problem["message"].rpartition(": ")[2] for problem in refused["problems"]}
+    assert remedies == {"rename the main one", "change metadata.name"}
 
     with_class = JOB.replace("runPolicy: {", "runPolicy: {schedulingPolicy: {priorityClass: top}, ")
     (mended,) = json.loads(python(*submit, text=with_class))["jobs"]
@@ -157,6 +165,10 @@ def test_the_generated_schema_finds_mistakes(python):
     said = python("-m", "gpufleet", "check", "-n", "research", "-", text=wrong, status=2)
     assert "Did you mean Worker?" in said
     assert "Did you mean labels?" in said
+
+
+def test_the_sandbox_would_know_the_operators_image_by_its_tag(python):
+    assert python("-c", FIND_THE_IMAGE).split() == ["training-operator", "1-d6eb98e", "1-d6eb98e"]
 
 
 def test_a_file_without_the_kinds_crd_writes_no_schema(python):

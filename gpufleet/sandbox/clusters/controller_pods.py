@@ -15,7 +15,7 @@ from gpufleet.sandbox.clusters.shared_services import SharedServices
 from gpufleet.sandbox.home import write_atomically
 from gpufleet.sandbox.processes import LOOPBACK, Process, free_port
 
-_IMAGE = re.compile(r".*/([a-z-]+):v?([\d.]+)")
+_IMAGE = re.compile(r".*/([a-z-]+):v?([\w.-]+)")
 _TOKEN_SECONDS = 30 * 24 * 3600
 _HEALTH_PORT, _WEBHOOK_PORT, _METRICS_PORT, _VISIBILITY_PORT = 8081, 9443, 8443, 8082
 

@@ -57,9 +57,9 @@ class SharedServices:
         }
         return {**builtin_catalog().machines, **whole}
 
-    def program(self, name: str, version: str) -> Path | None:
-        """The program of an image, if the sandbox runs that image."""
-        path = self.home.read("tools")["programs"].get(f"{name}:{version}")
+    def program(self, name: str, tag: str) -> Path | None:
+        """The program of an image, if the sandbox runs that image. `tag` has no leading v."""
+        path = self.home.read("tools")["programs"].get(f"{name}:{tag}")
         return Path(path) if path else None
 
     def etcd_url(self) -> str:
